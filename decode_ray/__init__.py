@@ -1,0 +1,1 @@
+"""Simulate, train and run detectors of extreme-mass-ratio inspirals."""

@@ -1,0 +1,1 @@
+"""Frozen settings that reject unknown keys."""

@@ -1,0 +1,134 @@
+"""Settings of the sources and the instrument. The defaults are Tables 1 and 2 of the paper."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from decode_ray.config.base import Frozen, setting
+
+YEAR_S = 31558149.763545603  # lisaconstants.ASTRONOMICAL_YEAR, whose import would slow --help by half a second
+MOST_SAMPLES = 2**25
+
+
+def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError(f"the low bound {bounds[0]} is above the high bound {bounds[1]}")
+    return bounds
+
+
+type Bounds[T] = Annotated[tuple[T, T], AfterValidator(_ordered)]
+Positive = Annotated[float, Field(gt=0)]
+Spin = Annotated[float, Field(ge=0, lt=1)]
+Eccentricity = Annotated[float, Field(ge=0, le=0.95)]
+Cosine = Annotated[float, Field(ge=-1, le=1)]
+Polar = Annotated[float, Field(ge=0, le=math.pi)]
+SemiLatusRectum = Annotated[float, Field(gt=1, le=1e4)]
+
+
+class Source(Frozen):
+    """One inspiral. The keys mean what they mean to FEW's `Pn5AAKWaveform`; all initial phases are zero."""
+
+    mass_msun: float = Field(ge=1e3, le=1e10)
+    spin: Spin
+    p0: SemiLatusRectum
+    e0: Eccentricity
+    y0: Cosine
+    theta_s: Polar
+    phi_s: float
+    theta_k: Polar
+    phi_k: float
+    compact_mass_msun: Positive = 10.0
+    distance_gpc: Positive = 1.0
+
+    @model_validator(mode="after")
+    def _lighter_companion(self) -> Self:
+        if self.compact_mass_msun > self.mass_msun:
+            raise ValueError("compact_mass_msun is above mass_msun")
+        return self
+
+
+class Prior(Frozen):
+    """Each parameter is uniform between its bounds. Equal bounds fix it."""
+
+    log10_mass_msun: Bounds[Annotated[float, Field(ge=3, le=10)]] = setting((5.0, 8.0), "log10 of the hole's mass")
+    spin: Bounds[Spin] = setting((1e-3, 0.99), "the hole's spin")
+    p0: Bounds[SemiLatusRectum] = setting((15.0, 25.0), "initial semi-latus rectum, in units of the hole's mass")
+    e0: Bounds[Eccentricity] = setting((1e-3, 0.8), "initial eccentricity")
+    y0: Bounds[Cosine] = setting((-1.0, 1.0), "initial cosine of the inclination")
+    theta_s: Bounds[Polar] = setting((0.0, math.pi), "ecliptic colatitude of the source")
+    phi_s: Bounds[float] = setting((0.0, 2 * math.pi), "ecliptic longitude of the source")
+    theta_k: Bounds[Polar] = setting((0.0, math.pi), "ecliptic colatitude of the spin")
+    phi_k: Bounds[float] = setting((0.0, 2 * math.pi), "ecliptic longitude of the spin")
+    compact_mass_msun: Bounds[Annotated[float, Field(gt=0, le=1e3)]] = setting((10.0, 10.0), "the companion's mass")
+
+
+class Sampling(Frozen):
+    duration_years: float = setting(1.0, "length of an observation", ge=0.01, le=8)
+    cadence_s: float = setting(15.0, "time between samples", ge=1, le=60)
+
+    @property
+    def samples(self) -> int:
+        """The duration rounded down, by under 1/64, to a length that halves many times: 2^21 for a year at 15 s."""
+        exact = int(self.duration_years * YEAR_S / self.cadence_s)
+        dropped_bits = exact.bit_length() - 7
+        return exact >> dropped_bits << dropped_bits
+
+    @property
+    def duration_s(self) -> float:
+        return self.samples * self.cadence_s
+
+    @property
+    def nyquist_hz(self) -> float:
+        return 0.5 / self.cadence_s
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        if self.samples > MOST_SAMPLES:
+            raise ValueError(f"duration_years / cadence_s gives {self.samples} samples; the limit is {MOST_SAMPLES}")
+        return self
+
+
+_TAIJI = {"arm_length_m": 3e9, "oms_noise_m": 8e-12}
+BUILT_IN_ORBITS = ("equal-arm", "keplerian", "esa-trailing")
+
+
+class Instrument(Frozen):
+    name: Literal["lisa", "taiji"] = setting("lisa", "sets the arm length and noise levels that are not given")
+    arm_length_m: float = setting(2.5e9, "mean arm length", ge=1e8, le=5e9)
+    oms_noise_m: Positive = setting(15e-12, "optical metrology noise, per root hertz")
+    acceleration_noise_m_s2: Positive = setting(3e-15, "test-mass acceleration noise, per root hertz")
+    orbit: str = setting("equal-arm", f"{', '.join(BUILT_IN_ORBITS)}, or the path of a lisaorbits file")
+    tdi: Annotated[Literal["1.5", "2.0"], BeforeValidator(lambda v: "2.0" if str(v) == "2" else str(v))] = setting(
+        "1.5", "TDI generation"
+    )
+    confusion: bool = setting(False, "add the noise of unresolved Galactic binaries")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_design(cls, values: Any) -> Any:
+        return _TAIJI | values if isinstance(values, dict) and values.get("name") == "taiji" else values
+
+
+class Waveform(Frozen):
+    family: Literal["aak", "ak", "krz", "custom"] = setting("aak", "waveform family", flag="--waveform")
+    krz_delta1: float = setting(0.0, "the KRZ metric's deformation of g_tt", ge=-1, le=1)
+    krz_delta2: float = setting(0.0, "the KRZ metric's deformation of frame dragging", ge=-1, le=1)
+    custom: str | None = setting(None, "a file of t, h+ and hx, or a function as module:name or FILE.py:name")
+
+    @model_validator(mode="after")
+    def _options_fit_family(self) -> Self:
+        if (self.family == "custom") != (self.custom is not None):
+            raise ValueError("family 'custom' and the setting 'custom' go together")
+        if self.family != "krz" and (self.krz_delta1 or self.krz_delta2):
+            raise ValueError("krz_delta1 and krz_delta2 need family 'krz'")
+        return self
+
+
+class Simulation(Frozen):
+    """All that turns a source into a signal."""
+
+    sampling: Sampling = Sampling()
+    instrument: Instrument = Instrument()
+    waveform: Waveform = Waveform()
+    engine: Literal["fast", "reference"] = setting("fast", "signal engine", flag="--engine")

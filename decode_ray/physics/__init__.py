@@ -1,0 +1,1 @@
+"""Sources, waveforms, orbits, the TDI response and noise."""

@@ -1,0 +1,1 @@
+"""Two ways from a source to its TDI signal."""

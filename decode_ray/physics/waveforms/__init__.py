@@ -1,0 +1,1 @@
+"""Waveform families: from a source to its two polarisations."""

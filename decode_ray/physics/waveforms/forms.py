@@ -1,0 +1,39 @@
+"""The two forms in which a waveform family hands its result to an engine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class OrbitState:
+    """A precessing Keplerian ellipse at n times, in the variables of Barack and Cutler (2004)."""
+
+    eccentricity: np.ndarray  # (n,)
+    cos_inclination: np.ndarray  # (n,) the cosine of λ, the angle between the orbit's and the hole's spin
+    amplitude: np.ndarray  # (n,) the strain scale (2π ν M)^(2/3) μ / D
+    phases: np.ndarray  # (3, n) the mean anomaly Φ, the pericentre angle γ̃ and the precession angle α, in radians
+    rates: np.ndarray  # (3, n) their time derivatives, in radians a second
+
+
+@dataclass(frozen=True)
+class Inspiral:
+    """A slowly changing orbit, whose waveform is a sum over `harmonics` harmonics of the mean anomaly."""
+
+    knots_s: np.ndarray  # the integrator's own steps, from 0 to the plunge or the end: dense where the orbit changes
+    state: Callable[[np.ndarray], OrbitState]  # at any times between the first and last knot
+    harmonics: int
+    plunges: bool
+
+
+@dataclass(frozen=True)
+class SampledStrain:
+    """h₊ + i h× at the Solar System's barycentre, evenly sampled from t = 0, and zero after its last sample.
+
+    It holds no power above `top_frequency_hz`, which is at most the Nyquist frequency of `cadence_s`.
+    """
+
+    values: np.ndarray  # complex128
+    cadence_s: float
+    top_frequency_hz: float

@@ -1,0 +1,1 @@
+"""Commands that chain others: the demo, the benchmark and the paper's study."""
