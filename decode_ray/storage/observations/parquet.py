@@ -1,0 +1,26 @@
+"""Parquet, a batch of rows at a time."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from decode_ray.storage.observations.limits import CHUNK_ROWS, check_rows
+from decode_ray.storage.observations.table import Chunks, Table
+
+
+def open_parquet(path: Path, stack: ExitStack) -> Table:
+    # Without a buffer size, a whole row group is loaded at once, and a file may be a single group.
+    file = stack.enter_context(
+        pq.ParquetFile(stack.enter_context(path.open("rb")), buffer_size=2**20, pre_buffer=False)
+    )
+    names = file.schema_arrow.names
+
+    def read(columns: Sequence[int]) -> Chunks:
+        wanted = [names[column] for column in columns]
+        for batch in file.iter_batches(CHUNK_ROWS, columns=wanted, use_threads=False):
+            yield [batch[name].to_numpy(zero_copy_only=False) for name in wanted]
+
+    check_rows(file.metadata.num_rows)
+    return Table("Parquet", names, read, file.metadata.num_rows)
