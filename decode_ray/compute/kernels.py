@@ -1,0 +1,116 @@
+"""Loops written once in Python, and compiled by numba for a CPU and by CuPy for a GPU.
+
+A kernel shares out its work as rows and lanes::
+
+    @kernel
+    def double(values):
+        for row in range(ROW, values.shape[0], ROWS):
+            for lane in range(LANE, values.shape[1], LANES):
+                values[row, lane] *= f32(2)
+
+    double(len(values), values)
+
+On a CPU the ranges run from 0 in steps of 1, and the lanes become SIMD lanes. On a GPU a row is a thread block and a
+lane is a thread, so a lane may read what another lane of its row wrote only after `sync()`. Both compilers take
+literals as 64-bit: wrap them in `f32` to stay in single precision. A variable keeps one type, and its name must not be
+a C++ keyword.
+"""
+
+import functools
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+ROW, ROWS, LANE, LANES = 0, 1, 0, 1
+GPU_LANES = 256
+
+f32: Any = np.float32
+u64: Any = np.uint64
+
+_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz", "arcp", "nnan", "ninf"}, "error_model": "numpy"}
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A function of scalars, tuples and arrays that kernels may call."""
+    return numba.njit(forceinline=True, **_OPTIONS)(function)
+
+
+class kernel:
+    """A loop over NumPy or CuPy arrays. Call it with the number of rows, then its own arguments, an array first."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = function
+        self.on_cpu = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+    @functools.cached_property
+    def on_gpu(self) -> Any:
+        return _for_gpu(self.function, device=False)
+
+    def __call__(self, rows: int, *arguments: Any) -> None:
+        if isinstance(arguments[0], np.ndarray):
+            self.on_cpu(*arguments)
+        else:
+            self.on_gpu((rows,), (GPU_LANES,), arguments)
+
+
+@functools.cache
+def _for_gpu(function: Any, device: bool) -> Any:
+    """The same code, with its global names bound to their CUDA meanings."""
+    import cupy
+    from cupyx import jit
+
+    warnings.filterwarnings("ignore", "Decorator .* may not supported in JIT|cupyx.jit.rawkernel is experimental")
+    cuda = {
+        "ROW": jit.blockIdx.x,
+        "ROWS": jit.gridDim.x,
+        "LANE": jit.threadIdx.x,
+        "LANES": jit.blockDim.x,
+        "np": cupy,
+        "at": np.int64,
+        "log": cupy.log,
+        "sync": jit.syncthreads,
+    }
+    names = {name: value for name, value in function.__globals__.items() if name in function.__code__.co_names}
+    for name, value in names.items():
+        if name not in cuda and hasattr(value, "py_func"):
+            names[name] = _for_gpu(value.py_func, device=True)
+    twin = types.FunctionType(function.__code__, names | cuda, function.__name__)
+    return jit.rawkernel(mode="numpy", device=device)(twin)
+
+
+@helper
+def at(index: int) -> Any:
+    """An index known not to be negative. numba cannot vectorise a loop whose indices might count from the end."""
+    return u64(index)
+
+
+@helper
+def sync() -> None:
+    """Wait for the other lanes of this row."""
+
+
+@helper
+def log(x: Any) -> Any:
+    """The natural logarithm of a positive float32, in a form that vectorises."""
+    bits = np.int32(f32(x).view(np.int32) - 0x3F3504F3)  # the mantissa then lies between 1/√2 and √2
+    mantissa = np.int32((bits & 0x7FFFFF) + 0x3F3504F3).view(np.float32)
+    z = (mantissa - f32(1)) / (mantissa + f32(1))
+    zz = z * z
+    series = f32(2) + zz * (f32(2 / 3) + zz * (f32(2 / 5) + zz * f32(2 / 7)))
+    return z * series + f32(np.int32(bits >> 23)) * f32(0.6931471805599453)
+
+
+@helper
+def cos_sin(turns: Any) -> tuple[Any, Any]:
+    """The float32 cosine and sine of an angle in whole turns, reduced in the precision that it comes in."""
+    x = f32(turns - np.rint(turns)) * f32(3.141592653589793)
+    xx = x * x
+    s = f32(1 / 120) + xx * (f32(-1 / 5040) + xx * (f32(1 / 362880) + xx * f32(-1 / 39916800)))
+    s = x * (f32(1) + xx * (f32(-1 / 6) + xx * s))
+    c = f32(-1 / 720) + xx * (f32(1 / 40320) + xx * (f32(-1 / 3628800) + xx * f32(1 / 479001600)))
+    c = f32(1) + xx * (f32(-1 / 2) + xx * (f32(1 / 24) + xx * c))
+    return c * c - s * s, f32(2) * s * c

@@ -1,0 +1,112 @@
+"""The orbit of the augmented analytic kludge: FEW's 5PN trajectory, mended where FEW is wrong."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import PPoly
+
+from decode_ray.config.physics import YEAR_S, Source
+from decode_ray.errors import SourceError
+from decode_ray.physics.constants import GPC_S, SUN_MASS_S
+from decode_ray.physics.waveforms.few_import import few
+from decode_ray.physics.waveforms.forms import Inspiral, OrbitState
+from decode_ray.physics.waveforms.singularities import regular
+
+_NEARLY_POLAR = 0.02
+_POLAR_NODES = _NEARLY_POLAR * np.array([-2.0, -1.0, 1.0, 2.0])
+_POLAR_FIT = np.linalg.inv(np.vander(_POLAR_NODES))
+_MOST_EVALUATIONS = 20_000  # about a second. Counted, not timed, so that every machine gives up on the same sources.
+
+# The dense output of DOP853 is c0 + s(c1 + (1−s)(c2 + s(c3 + ...))). Row k holds term k in powers of s.
+_DENSE_TO_POWERS = np.array(
+    [np.pad(np.atleast_1d(np.poly([0] * ((k + 1) // 2) + [1] * (k // 2))) * (-1) ** (k // 2), (7 - k, 0)) for k in range(8)]
+)
+
+
+class MendedPN5(few.trajectory.ode.PN5):  # type: ignore[name-defined]
+    """FEW's equations of motion, with an azimuthal phase that is continuous through polar orbits.
+
+    The summation takes the precession angle as Φ_φ − Φ_θ, but Φ_φ runs backwards on a retrograde orbit. Adding 2 Ω_θ
+    there leaves the Lense–Thirring rate. Near Y = 0 FEW's frequencies lose so many digits that its integrator stalls,
+    so they are interpolated from either side.
+    """
+
+    evaluations = 0
+
+    def modify_rhs(self, ydot: np.ndarray, y: np.ndarray, **kwargs: Any) -> np.ndarray:
+        if ydot[3] < 0:
+            ydot[3] += 2 * ydot[4]
+        return ydot
+
+    def __call__(self, y: np.ndarray, out: np.ndarray | None = None, **kwargs: Any) -> np.ndarray:
+        self.evaluations += 1
+        if self.evaluations > _MOST_EVALUATIONS:
+            raise RuntimeError("the integrator stalls")
+        evaluate = super().__call__
+        if not abs(y[2]) < _NEARLY_POLAR:
+            return evaluate(y, out, **kwargs)
+        around = [evaluate(np.array([y[0], y[1], node])) for node in _POLAR_NODES]
+        out = np.empty(6) if out is None else out
+        out[:] = y[2] ** np.arange(3, -1, -1) @ _POLAR_FIT @ around
+        return out
+
+
+def harmonic_count(source: Source) -> int:
+    """As many harmonics as FEW sums."""
+    return max(4, int(30 * source.e0))
+
+
+@contextlib.contextmanager
+def integrating(integrator: Any) -> Iterator[None]:
+    """Run FEW's integrator from a clean state, and turn its many ways of failing into a `SourceError`."""
+    integrator.func.evaluations = 0
+    for remembered in ("errOldTemp", "previousRejectTemp"):  # or one source's steps would depend on the last one's
+        vars(integrator.dopr).pop(remembered, None)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (ArithmeticError, AssertionError, RuntimeError, ValueError) as error:
+        raise SourceError(f"FEW cannot integrate this source: {error or 'no step succeeds'}") from error
+
+
+@functools.cache
+def _integrator() -> Any:
+    return few.trajectory.integrate.get_integrator(MendedPN5, buffer_length=200, max_iter=_MOST_EVALUATIONS)
+
+
+def aak_inspiral(source: Source, duration_s: float) -> Inspiral:
+    source = regular(source)
+    total_msun = source.mass_msun + source.compact_mass_msun
+    reduced_msun = source.mass_msun * source.compact_mass_msun / total_msun
+    integrator = _integrator()
+    with integrating(integrator):
+        innermost = integrator.func.min_p(source.e0, source.y0, source.spin) + 1e-3
+        if source.p0 < innermost:
+            raise ValueError(f"p0 = {source.p0:g} is inside the last stable orbit, {innermost:.3f}")
+        start = np.array([source.p0, source.e0, source.y0, 0, 0, 0], float)
+        masses = source.mass_msun, source.compact_mass_msun
+        integrator.run_inspiral(*masses, source.spin, start, np.zeros(1), T=duration_s / YEAR_S)
+        knots_s, dense = integrator.integrator_t_cache.copy(), integrator.integrator_spline_coeff
+        if len(knots_s) < 2 or not np.isfinite(dense).all():
+            raise ValueError("its orbit is not finite")
+
+    powers = (dense @ _DENSE_TO_POWERS).transpose(2, 0, 1) / (np.diff(knots_s) ** np.arange(7, -1, -1)[:, None])[..., None]
+    powers[..., 3:] *= total_msun / reduced_msun
+    orbit = PPoly(powers, knots_s)
+    orbit_rates = orbit.derivative()
+
+    def angles(azimuthal: np.ndarray, polar: np.ndarray, radial: np.ndarray) -> np.ndarray:
+        polar = azimuthal if source.y0 == 1 else polar  # an equatorial orbit has no nodes to precess
+        return np.array([radial, polar - radial, azimuthal - polar])
+
+    def state(times_s: np.ndarray) -> OrbitState:
+        values, rates = orbit(times_s).T, orbit_rates(times_s).T
+        scale = reduced_msun * SUN_MASS_S / (source.distance_gpc * GPC_S)
+        amplitude = scale * np.abs(rates[3] * total_msun * SUN_MASS_S) ** (2 / 3)
+        return OrbitState(values[1], np.clip(values[2], -1, 1), amplitude, angles(*values[3:]), angles(*rates[3:]))
+
+    end_s = integrator.trajectory[-1, 0]
+    return Inspiral(np.append(knots_s[:-1], end_s), state, harmonic_count(source), end_s < duration_s * (1 - 1e-9))
