@@ -62,18 +62,13 @@ def _for_gpu(function: Any, device: bool) -> Any:
     """The same code, with its global names bound to their CUDA meanings."""
     import cupy
     from cupyx import jit
+    from cupyx.jit._cuda_types import Scalar
+    from cupyx.jit._internal_types import Data
 
     warnings.filterwarnings("ignore", "Decorator .* may not supported in JIT|cupyx.jit.rawkernel is experimental")
-    cuda = {
-        "ROW": jit.blockIdx.x,
-        "ROWS": jit.gridDim.x,
-        "LANE": jit.threadIdx.x,
-        "LANES": jit.blockDim.x,
-        "np": cupy,
-        "at": np.int64,
-        "log": cupy.log,
-        "sync": jit.syncthreads,
-    }
+    indices = {"ROW": "blockIdx.x", "ROWS": "gridDim.x", "LANE": "threadIdx.x", "LANES": "blockDim.x"}
+    cuda = {name: Data(f"((long long){index})", Scalar(np.int64)) for name, index in indices.items()}
+    cuda |= {"np": cupy, "at": np.int64, "log": cupy.log, "min": cupy.fmin, "max": cupy.fmax, "sync": jit.syncthreads}
     names = {name: value for name, value in function.__globals__.items() if name in function.__code__.co_names}
     for name, value in names.items():
         if name not in cuda and hasattr(value, "py_func"):

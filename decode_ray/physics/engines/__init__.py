@@ -1,1 +1,20 @@
 """Two ways from a source to its TDI signal."""
+
+from collections.abc import Callable
+
+from decode_ray.compute.device import CPU, Device
+from decode_ray.config.physics import Simulation, Source
+from decode_ray.physics.signal import Signal
+
+type Engine = Callable[[Source], Signal]
+
+
+def make_engine(simulation: Simulation, device: Device = CPU) -> Engine:
+    """The engine that `simulation` names. It raises `SourceError` for a source that has no waveform."""
+    if simulation.engine == "reference":
+        from decode_ray.physics.engines.reference import ReferenceEngine
+
+        return ReferenceEngine(simulation, device)
+    from decode_ray.physics.engines.fast import FastEngine
+
+    return FastEngine(simulation, device)

@@ -22,7 +22,10 @@ _MOST_EVALUATIONS = 20_000  # about a second. Counted, not timed, so that every 
 
 # The dense output of DOP853 is c0 + s(c1 + (1−s)(c2 + s(c3 + ...))). Row k holds term k in powers of s.
 _DENSE_TO_POWERS = np.array(
-    [np.pad(np.atleast_1d(np.poly([0] * ((k + 1) // 2) + [1] * (k // 2))) * (-1) ** (k // 2), (7 - k, 0)) for k in range(8)]
+    [
+        np.pad(np.atleast_1d(np.poly([0] * ((k + 1) // 2) + [1] * (k // 2))) * (-1) ** (k // 2), (7 - k, 0))
+        for k in range(8)
+    ]
 )
 
 
@@ -93,7 +96,9 @@ def aak_inspiral(source: Source, duration_s: float) -> Inspiral:
         if len(knots_s) < 2 or not np.isfinite(dense).all():
             raise ValueError("its orbit is not finite")
 
-    powers = (dense @ _DENSE_TO_POWERS).transpose(2, 0, 1) / (np.diff(knots_s) ** np.arange(7, -1, -1)[:, None])[..., None]
+    powers = (dense @ _DENSE_TO_POWERS).transpose(2, 0, 1) / (np.diff(knots_s) ** np.arange(7, -1, -1)[:, None])[
+        ..., None
+    ]
     powers[..., 3:] *= total_msun / reduced_msun
     orbit = PPoly(powers, knots_s)
     orbit_rates = orbit.derivative()

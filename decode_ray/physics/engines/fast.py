@@ -1,0 +1,33 @@
+"""The fast engine: our own summation and response, at the lowest rate that holds the signal."""
+
+from decode_ray.compute.device import Device
+from decode_ray.compute.resampling import PASSBAND
+from decode_ray.config.physics import Simulation, Source
+from decode_ray.physics.orbits import load_orbits
+from decode_ray.physics.response import Response
+from decode_ray.physics.signal import Signal, band_limit_hz, decimation_for
+from decode_ray.physics.waveforms import MARGIN_S, make_waveform
+from decode_ray.physics.waveforms.sampling import last_harmonic_hz, sample_strain
+from decode_ray.physics.waveforms.singularities import regular
+
+
+class FastEngine:
+    def __init__(self, simulation: Simulation, device: Device) -> None:
+        self._simulation, self._device = simulation, device
+        duration_s = simulation.sampling.duration_s
+        orbits = load_orbits(simulation.instrument, duration_s + MARGIN_S)
+        self._response = Response(orbits, simulation.instrument.tdi, duration_s)
+
+    def __call__(self, source: Source) -> Signal:
+        source, sampling = regular(source), self._simulation.sampling
+        waveform = make_waveform(source, self._simulation)
+        top_hz = band_limit_hz(last_harmonic_hz(waveform), sampling)
+        decimation = decimation_for(top_hz, sampling)
+        cadence_s = sampling.cadence_s * decimation
+        wide = top_hz * cadence_s > PASSBAND
+        before, after = self._response.padding(cadence_s, wide)
+        samples = before + sampling.samples // decimation + after
+        delay_s = self._response.centre_delay(source)
+        strain, unit = sample_strain(waveform, source, -before * cadence_s, cadence_s, samples, delay_s, self._device)
+        tdi, gain = self._response.apply(strain, source, cadence_s, wide, self._device)
+        return Signal(tdi, unit * gain, top_hz, sampling)

@@ -1,0 +1,160 @@
+"""The TDI response, as a short filter whose taps change over weeks.
+
+A link measures y = [H(emission) − H(reception)] / (2 (1 − k·n)), with H = n·h·n, and TDI adds delayed links. So A and
+E are sums of a few dozen delayed copies of h₊ and h×. Once the strain is taken at the constellation's centre, all the
+delays are under two minutes, and the sum is a 2×2 finite filter.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import CubicSpline, PPoly, make_interp_spline
+from scipy.special import jv
+
+from decode_ray.compute.device import Array, Device
+from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, f32, helper, kernel
+from decode_ray.compute.resampling import PASSBAND
+from decode_ray.config.physics import YEAR_S, Source
+from decode_ray.physics.constants import C_M_S
+from decode_ray.physics.orbits import LINKS, Orbits
+
+_NODES_PER_YEAR = 64
+_BLOCKS_PER_YEAR = 512
+_WIDE_PASSBAND = 0.46
+AE_FROM_XYZ = np.array([[-1, 0, 1], [1, -2, 1]]) / np.sqrt([[2], [6]])
+
+
+def _michelson_terms(generation: str) -> Iterator[tuple[int, int, list[int]]]:
+    """(channel, sign, path) of each term of X, Y and Z. A path's last link is measured, delayed by those before it."""
+    for channel in range(3):
+        home, left, right = ((channel + step) % 3 + 1 for step in range(3))
+        for sign, (one, other) in ((-1, (right, left)), (1, (left, right))):  # lisa-on-gpu's sign
+            arms = [one, other] if generation == "1.5" else [one, other, other, one]
+            path = [link for arm in arms for link in (10 * home + arm, 10 * arm + home)]
+            for length in range(1, len(path) + 1):
+                yield channel, sign, path[:length]
+
+
+@helper
+def _tap(taps: Array, block: int, channel: int, k: int) -> Any:
+    plus, cross = taps[block, channel, 0, k], taps[block, channel, 1, k]
+    return plus, taps[block + 1, channel, 0, k] - plus, cross, taps[block + 1, channel, 1, k] - cross
+
+
+@helper
+def _weighted(tap: Any, u: Any, plus: Array, cross: Array, i: int) -> Any:
+    return (tap[0] + u * tap[1]) * plus[at(i)] + (tap[2] + u * tap[3]) * cross[at(i)]
+
+
+@kernel
+def _apply_taps(plus: Array, cross: Array, taps: Array, length: int, tdi: Array) -> None:
+    step = f32(1.0 / length)
+    for block in range(ROW, taps.shape[0] - 1, ROWS):
+        start = block * length
+        for channel in range(2):
+            out = tdi[channel]
+            for k in range(0, taps.shape[3], 4):
+                one, two = _tap(taps, block, channel, k), _tap(taps, block, channel, k + 1)
+                three, four = _tap(taps, block, channel, k + 2), _tap(taps, block, channel, k + 3)
+                for j in range(LANE, min(length, len(out) - start), LANES):
+                    u, i = f32(np.int32(j)) * step, start + j + k
+                    early = _weighted(one, u, plus, cross, i) + _weighted(two, u, plus, cross, i + 1)
+                    late = _weighted(three, u, plus, cross, i + 2) + _weighted(four, u, plus, cross, i + 3)
+                    out[at(start + j)] += early + late
+
+
+class Response:
+    """The geometry of one constellation over one observation, ready for any direction."""
+
+    def __init__(self, orbits: Orbits, generation: str, duration_s: float) -> None:
+        self._order = 2 if generation == "1.5" else 3  # the response falls as this power of a low frequency
+        self._duration_s = duration_s
+        positions = CubicSpline(orbits.times_s, orbits.positions_m / C_M_S)
+        travel_times = CubicSpline(orbits.times_s, orbits.travel_times_s)
+        self._centre = CubicSpline(orbits.times_s, orbits.positions_m.mean(axis=1) / C_M_S)
+        self._nodes_s = np.linspace(0, duration_s, max(8, math.ceil(_NODES_PER_YEAR * duration_s / YEAR_S)) + 1)
+
+        weights, lags, places = [], [], []
+        for channel, sign, path in _michelson_terms(generation):
+            emission = np.zeros_like(self._nodes_s)
+            for link in path:
+                reception, emission = emission, emission + travel_times(self._nodes_s - emission)[:, LINKS.index(link)]
+            receiver, emitter = divmod(path[-1], 10)
+            ends = (emission, emitter), (reception, receiver)
+            weights.append(sign * AE_FROM_XYZ[:, channel])
+            lags.append([lag for lag, _ in ends])
+            places.append([positions(self._nodes_s - lag)[:, craft - 1] for lag, craft in ends])
+        self._weights = np.array(weights).T  # (A or E, term)
+        self._lags_s = np.moveaxis(lags, -1, 0)  # (node, term, end)
+        self._offsets_s = np.moveaxis(places, 2, 0) - self._centre(self._nodes_s)[:, None, None]  # (node, term, end, 3)
+        arms = self._offsets_s[:, :, 1] - self._offsets_s[:, :, 0]
+        self._directions = arms / np.linalg.norm(arms, axis=-1, keepdims=True)
+        self._velocities = self._centre(self._nodes_s, 1)
+        self._middle_s = self._lags_s.max() / 2
+        self._reach_s = 1.001 * (self._middle_s + np.linalg.norm(self._offsets_s, axis=-1).max())
+        self._design = functools.cache(self._design_filters)
+        self._spread = functools.cache(self._spread_nodes)
+
+    def centre_delay(self, source: Source) -> PPoly:
+        """How much later, in seconds, the wave reaches the constellation's centre than the barycentre."""
+        return PPoly.construct_fast(self._centre.c @ _wave_axes(source)[2], self._centre.x)
+
+    def padding(self, cadence_s: float, wide: bool) -> tuple[int, int]:
+        """How many samples of strain `apply` needs before and after the observation."""
+        taps, lead = self._design(cadence_s, wide)[0].shape[1], self._design(cadence_s, wide)[1]
+        return lead, taps - lead
+
+    def apply(self, strain: Array, source: Source, cadence_s: float, wide: bool, device: Device) -> tuple[Array, float]:
+        """A and E, and their unit, from the padded (2, samples) strain at the centre.
+
+        The strain fills `PASSBAND`, or if `wide` nearly the whole band.
+        """
+        filters, _ = self._design(cadence_s, wide)
+        u, v, k = _wave_axes(source)
+        along_u, along_v, along_k = np.moveaxis(self._directions @ np.array([u, v, k]).T, -1, 0)
+        patterns = np.array([(along_u**2 - along_v**2) / 2, along_u * along_v]) / np.maximum(1 - along_k, 1e-12)
+        delays_s = (self._lags_s + self._offsets_s @ k) / (1 - self._velocities @ k)[:, None, None]
+        basis = np.polynomial.chebyshev.chebvander((delays_s - self._middle_s) / self._reach_s, len(filters) - 1)
+        weights = (self._weights[:, None, None] * patterns).transpose(2, 0, 1, 3).reshape(len(basis), 4, -1)
+        taps = weights @ (basis[:, :, 0] - basis[:, :, 1]) @ filters
+        unit = float(abs(taps).max())
+
+        samples = strain.shape[1] - filters.shape[1]
+        length, spread = self._spread(samples)
+        taps = (spread @ (taps.reshape(len(taps), -1) / unit)).astype(np.float32).reshape(len(spread), 2, 2, -1)
+        tdi = device.xp.zeros((2, samples), np.float32)
+        _apply_taps(len(spread) - 1, strain[0], strain[1], device.xp.asarray(taps), length, tdi)
+        return tdi, unit
+
+    def _design_filters(self, cadence_s: float, wide: bool) -> tuple[np.ndarray, int]:
+        """The taps that belong to each Chebyshev polynomial of the delay, and how many taps lie in the past.
+
+        They are fitted for the least relative error, which holds the response's steep fall to low frequencies.
+        """
+        count = (48 if wide else 24) + 4 * int(self._reach_s / cadence_s / 2)
+        lead = count // 2 + round(self._middle_s / cadence_s)
+        omega = (
+            2 * np.pi / cadence_s * (_WIDE_PASSBAND if wide else PASSBAND) * np.linspace(0.01, 1, 8 * count)[:, None]
+        )
+        order = np.arange(int(1.2 * omega.max() * self._reach_s) + 10)
+        target = np.where(order, 2, 1) * (-1j) ** (order % 4) * jv(order, omega * self._reach_s)
+        model = np.exp(1j * omega * ((np.arange(count) - lead) * cadence_s + self._middle_s))
+        weight = np.minimum(omega * self._middle_s, 1) ** -self._order
+        model, target = (np.concatenate([(x * weight).real, (x * weight).imag]) for x in (model, target))
+        return np.linalg.lstsq(model, target, rcond=1e-13)[0].T, lead
+
+    def _spread_nodes(self, samples: int) -> tuple[int, np.ndarray]:
+        """The length of a block, and the matrix that takes values at the nodes to the blocks' edges."""
+        length = max(1, int(samples / max(32, _BLOCKS_PER_YEAR * self._duration_s / YEAR_S)))
+        edges_s = np.arange(0, samples + length, length) * self._duration_s / samples
+        return length, make_interp_spline(self._nodes_s, np.eye(len(self._nodes_s)), k=5)(edges_s)
+
+
+def _wave_axes(source: Source) -> np.ndarray:
+    """The polarisation axes u and v, and the direction k in which the wave travels."""
+    cos, sin = math.cos(source.theta_s), math.sin(source.theta_s)
+    x, y = math.cos(source.phi_s), math.sin(source.phi_s)
+    return np.array([[y, -x, 0], [-cos * x, -cos * y, sin], [-sin * x, -sin * y, -cos]])

@@ -1,0 +1,92 @@
+"""A TDI signal, kept at the lowest rate that holds it, and its whitened form."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from decode_ray.compute.device import Array, device_of
+from decode_ray.compute.resampling import PASSBAND, upsample
+from decode_ray.config.physics import YEAR_S, Instrument, Sampling
+from decode_ray.errors import SourceError
+from decode_ray.physics.noise import NOISE_UNIT, whitening_gain
+from decode_ray.physics.windows import smoothstep
+
+EMPTY_START_S = 20_000.0  # lisa-on-gpu computes nothing this close to an end
+
+
+def band_limit_hz(last_harmonic_hz: float, sampling: Sampling) -> float:
+    """The last harmonic, with room for the Doppler shift, the antenna pattern and the taper."""
+    return 1.001 * last_harmonic_hz + 8 / min(sampling.duration_s, YEAR_S)
+
+
+def decimation_for(top_frequency_hz: float, sampling: Sampling) -> int:
+    """The power of two by which a signal below `top_frequency_hz` may be sampled more coarsely."""
+    most = min(PASSBAND / (top_frequency_hz * sampling.cadence_s), sampling.samples / 128)
+    factor = 2 ** max(0, math.floor(math.log2(most)))
+    return factor if factor <= 256 else max(256, factor // 8)  # slow signals are cheap: resolve their ends well
+
+
+@dataclass(frozen=True)
+class WhitenedSignal:
+    """A signal in units in which the noise is white, with unit variance at the full rate."""
+
+    spectrum: Array  # (2, bins) complex64: the low end of the full-rate series' Fourier transform
+    sampling: Sampling
+    decimation: int
+    unit: float
+
+    @functools.cached_property
+    def power(self) -> Array:
+        """(2, bins): each bin's part of SNR², in `unit`²."""
+        return (self.spectrum.real**2 + self.spectrum.imag**2) * np.float32(2 / self.sampling.samples)
+
+    @functools.cached_property
+    def snr(self) -> float:
+        """Eqs. 1 and 2 of the paper."""
+        snr = math.sqrt(self.power.sum(dtype=np.float64)) * self.unit
+        if not 0 < snr < math.inf:
+            raise SourceError(f"this source's signal is not usable: its SNR is {snr}")
+        return snr
+
+    def series(self, snr: float) -> Array:
+        """(2, samples) float32, scaled to `snr`."""
+        slow = device_of(self.spectrum).fft.irfft(self.spectrum, self.sampling.samples // self.decimation)
+        slow *= np.float32(snr / self.snr * self.unit / self.decimation)
+        return upsample(slow, self.decimation)
+
+
+@dataclass(frozen=True)
+class Signal:
+    values: Array  # (2, samples / decimation) float32: A and E in `unit`s of fractional frequency
+    unit: float
+    top_frequency_hz: float
+    sampling: Sampling
+
+    @property
+    def decimation(self) -> int:
+        return self.sampling.samples // self.values.shape[1]
+
+    def series(self) -> Array:
+        """A and E at the full rate, in `unit`, neither whitened nor tapered."""
+        return upsample(self.values, self.decimation)
+
+    def whitened(self, instrument: Instrument) -> WhitenedSignal:
+        """The signal against the instrument's noise.
+
+        Its ends are tapered over a few cycles first: cut off square, a heavy hole's slow wave would leak into the
+        band where the instrument is ten thousand times quieter.
+        """
+        device, sampling = device_of(self.values), self.sampling
+        cadence_s = sampling.cadence_s * self.decimation
+        ramp_s = min(max(8 / self.top_frequency_hz, 2000), sampling.duration_s / 32)
+        times_s = np.arange(math.ceil((EMPTY_START_S + ramp_s) / cadence_s)) * cadence_s
+        tapered = self.values.copy()
+        tapered[:, : len(times_s)] *= device.xp.asarray(smoothstep((times_s - EMPTY_START_S) / ramp_s), np.float32)
+        tapered[:, -len(times_s) :] *= device.xp.asarray(smoothstep(times_s[::-1] / ramp_s), np.float32)
+        spectrum = device.fft.rfft(tapered, overwrite_x=True)[
+            :, : math.ceil(self.top_frequency_hz * sampling.duration_s)
+        ]
+        spectrum = spectrum * whitening_gain(sampling, instrument, device)[: spectrum.shape[1]]
+        return WhitenedSignal(spectrum, sampling, self.decimation, self.unit * self.decimation / NOISE_UNIT)
