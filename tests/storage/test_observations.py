@@ -71,7 +71,7 @@ def test_links_are_refused_and_their_tdi_is_read(tmp_path):
     GalacticBinary(A=1e-21, f=3e-3, orbits=orbits, ra=1.0, dec=0.3).write(links, dt=5.0, size=900, t0=2e5)
     with pytest.raises(UserError, match=r"not TDI.*pytdi"):
         read_observation(links)
-    with pytest.raises(UserError, match="no TDI channels"):
+    with pytest.raises(UserError, match=r"channel . is missing"):
         read_observation(orbits)
 
     data = Data.from_gws(links, orbits)

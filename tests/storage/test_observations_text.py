@@ -22,6 +22,7 @@ SAME = {
     "aligned": "  t   A   E\n" + rows("{t:8} {a:26} \t {e:26} "),
     "case, units and order": "e (Hz),Time [s],a (Hz)\n" + rows("{e},{t},{a}"),
     "title": "TDI A and E, run 7\n2035,,\n\n" + CLEAN,
+    "titles with numbers": "TDI A and E\nRun 3 of 2035\nt A E\n" + rows("{t} {a} {e}"),
     "comments": "# A year of data\n# columns: t [s], A, E\n# dt = 15\n" + rows("{t} {a} {e}") + "# end\n",
     "comment between header and rows": "t,A,E\n# step, 15\n" + rows(),
     "comments and no names": "# A noisy year\n" + rows("{t} {a} {e}"),
@@ -44,6 +45,7 @@ REFUSED = {
     "channels are missing": "when,left,right\n" + rows(),
     "pytdi": "# t y12 y23\n" + rows("{t} {a} {e}"),
     "header names 4 columns": "t,X,Y,Z\n" + rows(),
+    "first row has 1": "t A E\n-15  \n" + rows("{t} {a} {e}"),
     "2 unnamed": rows("{t},{a}"),
     "counts rows": rows("{i},{t},{a},{e}"),
     "not in seconds": "t (days),A,E\n" + rows(),
@@ -64,6 +66,15 @@ def test_refusals_name_the_cause(tmp_path, message):
     (tmp_path / "file").write_text(REFUSED[message])
     with pytest.raises(UserError, match=message):
         read_observation(tmp_path / "file")
+
+
+def test_a_blank_gap_at_the_start_is_no_trailing_separator(tmp_path):
+    (tmp_path / "file").write_text(
+        "".join(f"{15 * i},,,\n" for i in range(-200, 0)) + rows("{t},{a},{e},0.5e-21").replace("0.5e-21", "1e-21", 1)
+    )
+    np.testing.assert_allclose(
+        read_observation(tmp_path / "file").channels[0, 201:], (0.5e-21 - AE[0, 1:]) / np.sqrt(2)
+    )
 
 
 def test_a_cut_anywhere_in_the_last_row_is_noticed(tmp_path):

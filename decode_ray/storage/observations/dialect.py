@@ -36,44 +36,45 @@ def is_number(cell: str) -> bool:
 
 def sniff(lines: list[str]) -> Dialect:
     first, separator, cells = _first_row(lines)
-    width, filled = len(cells), len(cells) - (cells[-1] == "")
+    width = len(cells)
     body = [split(re.sub(COMMENT, "", line), separator) for line in lines[first : first + 100]]
     numbers = "".join(cell for row in body for cell in row if is_number(cell))
     mark = "," if "," in numbers and "." not in numbers else "."
-    if names := _header(lines[:first], separator, width, filled):
+    # A blank last cell is a trailing separator, unless the cell before it is blank too, as in a gap.
+    endings = [row[-2:] for row in body if len(row) == width]
+    trailing = any(ending[0] for ending in endings) and not any(ending[-1] for ending in endings)
+    if names := _header(lines[:first], separator, width, trailing):
         return Dialect(separator, mark, names, False, first)
     # pandas heads columns that have no names with 0, 1, 2, after a blank for its index.
     index = [""] * (cells[0] == "")
     if cells == [*index, *map(str, range(width - len(index)))]:
         return Dialect(separator, mark, index + positional_names(width - len(index)), True, first + 1)
-    # Blank cells at the start may be a gap; a last column that is blank throughout is a trailing separator.
-    spare = [""] * (filled < width and not any(row[-1] for row in body if row))
-    return Dialect(separator, mark, positional_names(width - len(spare)) + spare, True, first)
+    return Dialect(separator, mark, positional_names(width - trailing) + [""] * trailing, True, first)
 
 
 def _first_row(lines: list[str]) -> tuple[int, str, list[str]]:
     """The first line that is mostly numbers, with its separator and cells."""
     for number, line in enumerate(lines):
-        for separator in SEPARATORS:
-            cells = split(re.sub(COMMENT, "", line), separator)
-            numbers = sum(map(is_number, cells))
-            blanks = sum(cell in MISSING for cell in cells)
-            if separator == "\t" and (" " in "".join(cells) and all(map(is_number, line.split()))):
-                continue  # tabs and spaces mixed
-            below_header = number > 0 and _is_header(_header_cells(lines[number - 1], separator))
-            # A line of prose may hold numbers too, so a row with words in it counts only beneath a header.
-            if (
-                len(cells) > 1
-                and numbers
-                and (below_header or (numbers + blanks == len(cells) and _leads(cells, lines[number + 1 :], separator)))
-            ):
-                return number, separator, cells
+        splits = [(separator, split(re.sub(COMMENT, "", line), separator)) for separator in SEPARATORS]
+        separator, cells = max(splits, key=lambda pair: _count_values(pair[1]))
+        if not any(map(is_number, cells)):
+            continue
+        above = _header_cells(lines[number - 1], separator) if number else []
+        # A line of prose may hold numbers too, so a row with words in it counts only beneath a header.
+        if _is_header(above) and "t" in map(role, above):
+            return number, separator, cells
+        if 1 < len(cells) == _count_values(cells) and _leads(lines[number + 1 :], separator):
+            return number, separator, cells
     if all(_is_header(_header_cells(line, ",")) or not re.sub(COMMENT, "", line).strip() for line in lines):
         raise UserError("empty: it holds no samples")
     raise UserError("no table found: expected HDF5, npy, npz, Parquet, or text rows of t, A, E or t, X, Y, Z")
 
 
-def _leads(cells: list[str], following: list[str], separator: str) -> bool:
+def _count_values(cells: list[str]) -> int:
+    return sum(is_number(cell) or cell in MISSING for cell in cells)
+
+
+def _leads(following: list[str], separator: str) -> bool:
     """False for a line such as "2035,," that stands above the header."""
     return not any(_is_header(_header_cells(line, separator)) and not line.startswith("#") for line in following[:3])
 
@@ -90,7 +91,7 @@ def _is_header(cells: list[str]) -> bool:
     return known > 1 and 2 * known >= len([cell for cell in cells if cell]) - 2
 
 
-def _header(preamble: list[str], separator: str, width: int, filled: int) -> list[str] | None:
+def _header(preamble: list[str], separator: str, width: int, trailing: bool) -> list[str] | None:
     candidates = [(line, _header_cells(line, separator)) for line in reversed(preamble) if line.strip(SEPARATORS)]
     headers = [cells for _, cells in candidates if _is_header(cells)]
     for cells in headers:
@@ -99,7 +100,7 @@ def _header(preamble: list[str], separator: str, width: int, filled: int) -> lis
         if len(cells) == width:
             return cells
         if len(cells) == width - 1 and any(role(cell) == "t" for cell in cells):
-            return [*cells, ""] if filled < width else ["", *cells]  # a trailing separator, or an unnamed index
+            return [*cells, ""] if trailing else ["", *cells]  # R and pandas may leave the index unnamed
     for cells in headers:
         if 2 * sum(map(bool, map(role, cells))) > len(cells):
             raise UserError(f"the header names {len(cells)} columns ({listing(cells)}), but the first row has {width}")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from decode_ray.storage.observations.arrow import to_numpy
 from decode_ray.storage.observations.limits import CHUNK_ROWS, check_rows
 from decode_ray.storage.observations.table import Chunks, Table
 
@@ -20,7 +21,7 @@ def open_parquet(path: Path, stack: ExitStack) -> Table:
     def read(columns: Sequence[int]) -> Chunks:
         wanted = [names[column] for column in columns]
         for batch in file.iter_batches(CHUNK_ROWS, columns=wanted, use_threads=False):
-            yield [batch[name].to_numpy(zero_copy_only=False) for name in wanted]
+            yield [to_numpy(batch[name]) for name in wanted]
 
     check_rows(file.metadata.num_rows)
     return Table("Parquet", names, read, file.metadata.num_rows)

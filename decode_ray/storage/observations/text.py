@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from decode_ray.errors import UserError
+from decode_ray.storage.observations.arrow import to_numpy
 from decode_ray.storage.observations.dialect import COMMENT, MISSING, SEPARATORS, Dialect, is_number, sniff, split
 from decode_ray.storage.observations.limits import MAX_TEXT_BYTES
 from decode_ray.storage.observations.names import find_channels, find_time
@@ -44,7 +45,8 @@ def open_text(path: Path, stack: ExitStack) -> Table:
 
     def read(columns: Sequence[int]) -> Chunks:
         parsed = kept() if size <= _KEEP_BYTES else (_parse(b, dialect, columns) for b in _blocks(path, offset))
-        return ([table[str(column)].to_numpy() for column in columns] for table in parsed)
+        batches = (batch for table in parsed for batch in table.to_batches())
+        return ([to_numpy(batch[str(column)]) for column in columns] for batch in batches)
 
     return Table("text", dialect.names, read, None, unnamed=dialect.unnamed)
 
