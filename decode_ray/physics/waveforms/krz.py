@@ -1,0 +1,98 @@
+"""A numerical kludge in the Konoplya-Rezzolla-Zhidenko metric: geodesics, adiabatic decay, the quadrupole formula."""
+
+import math
+
+import numpy as np
+from scipy import fft, special
+from scipy.interpolate import CubicSpline
+
+from decode_ray.config.physics import Source
+from decode_ray.errors import SourceError
+from decode_ray.physics.constants import GPC_S, SUN_MASS_S
+from decode_ray.physics.waveforms.forms import SampledStrain
+from decode_ray.physics.waveforms.krz_motion import REACH, angle_rates, orbit_table, radiate
+from decode_ray.physics.waveforms.krz_orbit import Spacetime, evolve
+
+MOST_SAMPLES = 2**26  # 1 GiB
+TOP_CYCLES_PER_SAMPLE = 0.35
+LOST_POWER = 1e-6  # the share of the detected power that may lie above the top frequency
+KNEE_HZ = 3e-3  # below this, the detector's sensitivity to strain falls as fast as f³
+PROBE_PERIODS = 24
+
+
+def krz_strain(source: Source, duration_s: float, delta1: float, delta2: float) -> SampledStrain:
+    """The strain up to `duration_s` or the plunge. `delta1` deforms g_tt, and `delta2` the dragging of frames."""
+    mass_s = source.mass_msun * SUN_MASS_S
+    spacetime = Spacetime(source.spin, delta1, delta2)
+    start = (source.p0, source.e0, source.y0)
+    mass_ratio = source.compact_mass_msun / source.mass_msun
+    # The second difference looks ahead, by steps that are each under a third of a period of a circular orbit.
+    duration = duration_s / mass_s
+    track = evolve(spacetime, start, mass_ratio, duration + REACH * 2 * source.p0**1.5)
+    with np.errstate(all="ignore"):
+        table = _finite(orbit_table(spacetime, track.elements))
+    view = _view(source)
+
+    probes = np.linspace(0, len(table) - 1, 4 if track.plunges else 2).astype(int)
+    top = max(_top_frequency(spacetime, table[index], view, KNEE_HZ * mass_s) for index in probes)
+    end = track.times[-1]
+    fade = min(end, math.tau / _mean_rates(spacetime, table[-1])[1])
+    if track.plunges:
+        top += 2 / max(fade, 1 / top)  # the fade's own bandwidth
+    step = TOP_CYCLES_PER_SAMPLE / top
+    samples = math.ceil(min(duration, end) / step) + 1
+    if samples > MOST_SAMPLES:
+        raise SourceError(f"the KRZ waveform needs {samples} samples, {step * mass_s:.2g} s apart: over {MOST_SAMPLES}")
+
+    spline = np.ascontiguousarray(CubicSpline(track.times, table).c.transpose(1, 0, 2))
+    values = _finite(radiate(spacetime, track.times, spline, view, step, samples))
+    values *= source.compact_mass_msun * SUN_MASS_S / (source.distance_gpc * GPC_S)
+    if track.plunges:
+        first = int((end - fade) / step)
+        left = np.clip((end - step * np.arange(first, samples)) / fade, 1e-9, 1 - 1e-9)
+        values[first:] *= special.expit(1 / (1 - left) - 1 / left)  # a Planck taper
+    cadence_s = step * mass_s
+    return SampledStrain(values, cadence_s, TOP_CYCLES_PER_SAMPLE / cadence_s)
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    if not np.isfinite(values).all():
+        raise SourceError("the orbit leaves the bound geodesics of this KRZ metric")
+    return values
+
+
+def _view(source: Source) -> np.ndarray:
+    """p + i q for p ∝ n × S and q = p × n, in a frame with z along the spin S and x along AAK's first node."""
+    azimuth = source.phi_s - source.phi_k
+    outward, north = math.sin(source.theta_s) * math.cos(azimuth), math.cos(source.theta_s)
+    n = np.array(
+        [
+            -math.sin(source.theta_s) * math.sin(azimuth),
+            outward * math.cos(source.theta_k) - north * math.sin(source.theta_k),
+            outward * math.sin(source.theta_k) + north * math.cos(source.theta_k),
+        ]
+    )
+    longitude = math.atan2(n[1], n[0])  # defined even when the spin lies along the line of sight
+    p = np.array([math.sin(longitude), -math.cos(longitude), 0])
+    return p + 1j * np.cross(p, n)
+
+
+def _mean_rates(spacetime: Spacetime, orbit: np.ndarray) -> np.ndarray:
+    """Rough time averages of the rates of ψ, χ and α."""
+    anomalies = np.linspace(0, math.tau, 64, endpoint=False)
+    rates = np.array([angle_rates(spacetime.spin, spacetime.metric, orbit, psi, math.pi / 4) for psi in anomalies])
+    return _finite(np.average(rates, axis=0, weights=1 / rates[:, 0]))
+
+
+def _top_frequency(spacetime: Spacetime, orbit: np.ndarray, view: np.ndarray, knee: float) -> float:
+    """Where one geodesic's harmonics stop mattering to the detector, read from a finely sampled stretch of it."""
+    _, polar_rate, node_rate = angle_rates(spacetime.spin, spacetime.metric, orbit, 0.0, 0.0)
+    step = 0.1 / (polar_rate + abs(node_rate))
+    samples = fft.next_fast_len(int(PROBE_PERIODS * math.tau / _mean_rates(spacetime, orbit)[0] / step))
+    constant = np.zeros((1, 4, len(orbit)))
+    constant[0, 3] = orbit
+    strain = _finite(radiate(spacetime, np.array([0.0, 1.0]), constant, view, step, samples))
+    window = np.exp(-0.5 * np.linspace(-7, 7, samples) ** 2)
+    frequencies = np.abs(fft.fftfreq(samples, step))
+    power = np.abs(fft.fft(window * strain)) ** 2 * np.minimum(frequencies / knee, 1) ** 6
+    return float(np.quantile(frequencies, 1 - LOST_POWER, weights=power, method="inverted_cdf"))
