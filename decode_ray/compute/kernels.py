@@ -57,18 +57,29 @@ class kernel:
             self.on_gpu((rows,), (GPU_LANES,), arguments)
 
 
+def _smaller(a: Any, b: Any) -> Any:
+    return np.fmin(a, b)
+
+
+def _larger(a: Any, b: Any) -> Any:
+    return np.fmax(a, b)
+
+
 @functools.cache
 def _for_gpu(function: Any, device: bool) -> Any:
     """The same code, with its global names bound to their CUDA meanings."""
     import cupy
     from cupyx import jit
-    from cupyx.jit._cuda_types import Scalar
+    from cupyx.jit._cuda_types import Scalar, Tuple
     from cupyx.jit._internal_types import Data
 
     warnings.filterwarnings("ignore", "Decorator .* may not supported in JIT|cupyx.jit.rawkernel is experimental")
+    Tuple.__hash__ = lambda self: hash(tuple(self.types))  # CuPy cannot otherwise pass a tuple to a helper
     indices = {"ROW": "blockIdx.x", "ROWS": "gridDim.x", "LANE": "threadIdx.x", "LANES": "blockDim.x"}
     cuda = {name: Data(f"((long long){index})", Scalar(np.int64)) for name, index in indices.items()}
-    cuda |= {"np": cupy, "at": np.int64, "log": cupy.log, "min": cupy.fmin, "max": cupy.fmax, "sync": jit.syncthreads}
+    cuda |= {"np": cupy, "at": np.int64, "log": cupy.log, "sync": jit.syncthreads}
+    if function not in (_smaller, _larger):  # CUDA's own min and max are ambiguous between its two 64-bit integers
+        cuda |= {"min": _for_gpu(_smaller, device=True), "max": _for_gpu(_larger, device=True)}
     names = {name: value for name, value in function.__globals__.items() if name in function.__code__.co_names}
     for name, value in names.items():
         if name not in cuda and hasattr(value, "py_func"):
