@@ -1,0 +1,15 @@
+"""How unlikely a sum of powers is in noise."""
+
+import numpy as np
+
+OVERLAP = 1 + 2 / np.pi**2  # sine windows that overlap by half raise the variance of a sum of powers by this factor
+
+
+def sigmas(ratio: np.ndarray, order: np.ndarray | float) -> np.ndarray:
+    """The Gaussian equivalent of a gamma variate of shape `order` that is `ratio` times its mean.
+
+    This is the signed root of the deviance, with its first correction for skewness. It holds far into the tail.
+    """
+    ratio = np.maximum(ratio, 1e-6)
+    deviance = np.maximum(2 * order * (ratio - 1 - np.log(ratio)), 0)
+    return np.sign(ratio - 1) * np.sqrt(deviance) + 1 / (3 * np.sqrt(order))

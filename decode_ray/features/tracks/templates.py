@@ -1,0 +1,79 @@
+"""The shapes of the tracks in a bank: a lattice in drift and curvature, bent as an inspiral bends."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from decode_ray.features.tracks.banks import Bank
+
+CHUNK = 256  # frequencies that are searched together
+TERMS = 6  # Legendre coefficients that describe a track
+BRAKING = (1.45, 3.9)  # κ = f f̈ / ḟ²: 11/3 on a circular orbit, and about 1.5 at an eccentricity of 0.8
+
+_BAND_RATIO = 1.35
+_MOST_RISE = 0.5  # of the frequency, within one track. Beyond it κ is too far from constant.
+_ORBITAL_SPEED = 1e-4  # of light: the largest Doppler shift
+_NODES, _WEIGHTS = legendre.leggauss(8)
+_FIT = legendre.legvander(_NODES, TERMS - 1) * _WEIGHTS[:, None] * (np.arange(TERMS) + 0.5)
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Shapes that are tried at every frequency of `chunks` chunks from `first_lane` on."""
+
+    first_lane: int
+    chunks: int
+    terms: np.ndarray  # (shapes, TERMS), in lanes, over the track's time mapped to [−1, 1]
+
+
+def inspiral_law(rate: np.ndarray, braking: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """f(x) / f(0) at a constant κ, where `rate` is f′ / f at x = 0. It levels off just before it would diverge."""
+    return np.maximum(1 - (braking - 1) * rate * x, 0.05) ** (-1 / (braking - 1))
+
+
+def matching_law(frequency: np.ndarray, linear: np.ndarray, quadratic: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rate and κ of the law whose first three Legendre coefficients are about those given."""
+    slope = np.maximum(linear / frequency, 1e-9)
+    bend = 3 * quadratic / frequency / slope**2
+    rate, braking = slope, np.clip(bend, 1.2, 5)
+    for _ in range(3):
+        terms = inspiral_law(rate[:, None], braking[:, None], _NODES) @ _FIT
+        found = terms[:, 1] / terms[:, 0]
+        braking = np.clip(braking * bend * found**2 / np.maximum(3 * terms[:, 2] / terms[:, 0], 1e-15), 1.2, 5)
+        rate = rate * slope / found
+    return rate, braking
+
+
+def _lattice(bank: Bank, low: float, high: float) -> np.ndarray:
+    """The shapes for tracks whose mean frequency lies between lanes `low` and `high`."""
+    middle = (low + high) / 2
+    doppler = _ORBITAL_SPEED * middle * min(1.0, bank.span * bank.hop_s / 3e7) ** 2
+    slowest, fastest = (drift * bank.span * bank.hop_s / bank.lane_hz / 2 for drift in bank.drift_hz_s)
+    fastest = max(slowest, min(fastest, _MOST_RISE * middle / 2))
+    # A body-centred cubic lattice, whose cube is one lane wide in the root-mean-square change of frequency.
+    steps = math.sqrt(3), math.sqrt(5)
+    rows = []
+    for half in range(round(2 * (slowest - doppler) / steps[0]), round(2 * (fastest + doppler) / steps[0]) + 1):
+        linear, stagger = half * steps[0] / 2, half % 2 / 2
+        least = BRAKING[0] * linear**2 / (3 * high) - doppler
+        most = BRAKING[1] * linear**2 / (3 * max(low, middle / 2)) + doppler
+        whole = np.arange(round(least / steps[1] - stagger + 0.2), round(most / steps[1] - stagger - 0.2) + 1)
+        whole = whole if len(whole) else np.array([round((least + most) / 2 / steps[1] - stagger)])
+        rows.append(np.stack(np.broadcast_arrays(stagger, linear, (whole + stagger) * steps[1]), axis=1))
+    leading = np.concatenate(rows)
+    rate, braking = matching_law(np.array(middle), leading[:, 1], leading[:, 2])
+    terms = inspiral_law(rate[:, None], braking[:, None], _NODES) @ _FIT
+    return np.hstack([leading, middle * terms[:, 3:] / terms[:, :1]])
+
+
+def shapes_of(bank: Bank) -> list[Shapes]:
+    """The bank's band in parts narrow enough that one set of shapes serves each."""
+    lane, last = int(bank.band_hz[0] / bank.lane_hz), bank.band_hz[1] / bank.lane_hz
+    parts: list[Shapes] = []
+    while not parts or lane < last - CHUNK / 4:
+        chunks = max(1, round(min(lane * (_BAND_RATIO - 1), last - lane) / CHUNK))
+        parts.append(Shapes(lane, chunks, _lattice(bank, lane, min(lane + chunks * CHUNK, last))))
+        lane += chunks * CHUNK
+    return parts

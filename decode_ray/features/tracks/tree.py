@@ -1,0 +1,178 @@
+"""Sums of power along every track of a bank, in two levels.
+
+A track is cut into eight pieces of up to eight hops. Many tracks share each piece, so the pieces are summed first,
+and a track then costs eight additions, in 16-bit integers. Only the best track of each neighbourhood is kept.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import legendre
+from scipy.special import gammainccinv
+
+from decode_ray.compute.device import Array, Device
+from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, kernel, sync
+from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, Grid
+from decode_ray.features.tracks.significance import OVERLAP, sigmas
+from decode_ray.features.tracks.templates import CHUNK, TERMS, Shapes
+
+_RADIX = 8
+_GROUP = 256  # shapes in a neighbourhood
+_PARTS = 4  # neighbourhoods in a chunk
+_PART = CHUNK // _PARTS
+_PIECE_STEPS = np.array([0.5, 0.6, 0.8])  # root-mean-square lanes between pieces, in mean, drift and curvature
+_GPU_PIECES_BYTES = 2**28
+_NOISE_SUM = _RADIX**2 * MEAN_POWER
+
+
+@kernel
+def _sum_pieces(power: Array, table: Array, pieces: Array, first: int, count: int, stride: int) -> None:
+    """A row of `table` holds where a piece goes, its length, and where its eight terms start."""
+    for job in range(ROW, count * len(table), ROWS):
+        slot, row = job // len(table), table[job % len(table)]
+        out, shift = pieces[slot], (first + slot) * stride
+        a, b, c, d = shift + row[2], shift + row[3], shift + row[4], shift + row[5]
+        e, f, g, h = shift + row[6], shift + row[7], shift + row[8], shift + row[9]
+        start = row[0]
+        for i in range(LANE, row[1], LANES):
+            early = power[at(a + i)] + power[at(b + i)] + power[at(c + i)] + power[at(d + i)]
+            late = power[at(e + i)] + power[at(f + i)] + power[at(g + i)] + power[at(h + i)]
+            out[at(start + i)] = np.int16(early + late)
+
+
+@kernel
+def _best_tracks(
+    pieces: Array, tracks: Array, jobs: Array, scratch: Array, peaks: Array, first: int, count: int
+) -> None:
+    """A row of `jobs` holds a range of shapes, a chunk's offset, and the least sum worth reporting."""
+    best = scratch[ROW]
+    for job in range(ROW, count * len(jobs), ROWS):
+        slot, which = job // len(jobs), job % len(jobs)
+        sums, shift = pieces[slot], np.int64(jobs[which, 2])
+        for i in range(LANE, CHUNK, LANES):
+            best[i] = np.int16(0)
+        for shape in range(jobs[which, 0], jobs[which, 1]):
+            row = tracks[shape]
+            a, b, c, d = shift + row[0], shift + row[1], shift + row[2], shift + row[3]
+            e, f, g, h = shift + row[4], shift + row[5], shift + row[6], shift + row[7]
+            for i in range(LANE, CHUNK, LANES):
+                early = sums[at(a + i)] + sums[at(b + i)] + sums[at(c + i)] + sums[at(d + i)]
+                late = sums[at(e + i)] + sums[at(f + i)] + sums[at(g + i)] + sums[at(h + i)]
+                best[i] = max(best[i], np.int16(early + late))
+        sync()
+        for part in range(LANE, _PARTS, LANES):
+            packed = np.int32(0)
+            for i in range(part * _PART, (part + 1) * _PART):
+                packed = max(packed, np.int32(best[at(i)] * CHUNK + i))
+            lane, found = np.int64(packed % CHUNK), np.int64(0)
+            if packed // CHUNK >= jobs[which, 3]:
+                for shape in range(jobs[which, 0], jobs[which, 1]):
+                    total = np.int64(0)
+                    for piece in range(_RADIX):
+                        total += np.int64(sums[at(shift + tracks[shape, piece] + lane)])
+                    if total == packed // CHUNK:
+                        found = np.int64(packed) * _GROUP + (shape - jobs[which, 0])
+                        break
+            peaks[at(((first + slot) * len(jobs) + which) * _PARTS + part)] = np.int32(found)
+        sync()
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """A bank's best tracks, best first."""
+
+    first_hop: np.ndarray
+    terms: np.ndarray  # (seeds, TERMS) Legendre coefficients, in lanes
+    sigmas: np.ndarray
+
+
+def _pieces_of(shapes: Shapes, span: int) -> tuple[np.ndarray, ...]:
+    """The distinct pieces: their hops, lanes and drifts, each (pieces, 8); then each shape's pieces and shifts."""
+    length = max(1, span // _RADIX)
+    hops = np.arange(_RADIX)[:, None] * span // _RADIX + np.arange(length)
+    x = (2 * hops + 1) / span - 1
+    basis = np.linalg.qr(np.vander(np.arange(length), min(length, 2 + length // _RADIX), increasing=True))[0]
+    basis = basis * np.sign(basis[-1]) * np.sqrt(length)
+    steps = _PIECE_STEPS[: basis.shape[1]] if length > 1 else np.ones(1)
+    projection = np.einsum("pht,hb->tpb", legendre.legvander(x, TERMS - 1), basis / length / steps)
+    keys = np.zeros((len(shapes.terms), _RADIX, 4), np.int64)
+    keys[..., : len(steps)] = np.rint(np.tensordot(shapes.terms, projection, 1))
+    shifts, keys[..., 0] = np.divmod(keys[..., 0], round(1 / steps[0]))
+    keys[..., 3] = np.arange(_RADIX)
+    if length == 1:  # a single hop has no drift of its own
+        drift = legendre.legval(x[:, 0], legendre.legder(shapes.terms.T)) * 2 / span
+        keys[..., 1] = np.rint(drift / DRIFT_STEP)
+    keys = keys.reshape(-1, 4)
+    _, examples, members = np.unique(keys @ [1, 2**20, 2**2, 2**40], return_index=True, return_inverse=True)
+    keys = keys[examples]
+    lanes = keys[:, : len(steps)] * steps @ basis.T
+    drifts = np.gradient(lanes, axis=1) if length > 1 else keys[:, 1:2] * DRIFT_STEP
+    term = np.arange(_RADIX) * length // _RADIX
+    rounded = np.floor(lanes + 0.5 + 0.01 * (-1) ** np.arange(length)).astype(np.int64)
+    return hops[keys[:, 3]][:, term], rounded[:, term], drifts[:, term], members.reshape(-1, _RADIX), shifts
+
+
+class Tree:
+    """The tables that sum one bank's tracks, which start every half span."""
+
+    def __init__(self, parts: list[Shapes], span: int, hops: int, device: Device) -> None:
+        self._span, self._device = span, device
+        self._windows = 2 * hops // span - 1
+        self._terms = np.concatenate([part.terms for part in parts]).astype(np.float32)
+        pieces, tracks, jobs, first_lanes = [], [], [], []
+        size = shape = 0
+        for part in parts:
+            hop, lane, drift, members, shifts = _pieces_of(part, span)
+            low, high = np.full(len(hop), 2**40), np.full(len(hop), -(2**40))
+            np.minimum.at(low, members.ravel(), shifts.ravel())
+            np.maximum.at(high, members.ravel(), shifts.ravel())
+            length = part.chunks * CHUNK + -(-(high - low) // 32) * 32
+            start = size + np.cumsum(length) - length
+            pieces.append((start, length, hop, lane + (part.first_lane + low)[:, None], drift))
+            tracks.append(start[members] + shifts - low[members])
+            for chunk in range(0, part.chunks * CHUNK, CHUNK):
+                for first in range(0, len(members), _GROUP):
+                    count = min(_GROUP, len(members) - first)
+                    jobs.append((shape + first, shape + first + count, chunk, self._floor(count)))
+                    first_lanes.append(part.first_lane + chunk)
+            size, shape = size + int(length.sum()), shape + len(members)
+        start, length, hop, lane, drift = (np.concatenate(column) for column in zip(*pieces, strict=True))
+        lanes = lane.min(), (lane.max(axis=1) + length).max()
+        self.grid = grid = Grid.covering(hops, lanes, (drift.min(), np.quantile(drift, 0.995)))
+        layer = np.clip(np.rint(drift / DRIFT_STEP).astype(np.int64) - grid.first_drift, 0, grid.drifts - 1)
+        sources = (layer * hops + hop) * grid.lanes + lane - grid.first_lane
+        tables = np.column_stack([start, length, sources]), np.concatenate(tracks), np.array(jobs)
+        self._pieces, self._tracks, self._jobs = (device.xp.asarray(np.ascontiguousarray(t, np.int32)) for t in tables)
+        self._first_shapes, self._first_lanes = tables[2][:, 0], np.array(first_lanes)
+        self._size = size
+        self._slots = min(self._windows, max(1, _GPU_PIECES_BYTES // (2 * size))) if device.is_gpu else 1
+        self.templates = self._windows * CHUNK * int(np.sum(tables[2][:, 1] - tables[2][:, 0]))
+        self.peak_count = self._windows * len(jobs) * _PARTS
+        self.work_size = self._slots * size
+
+    def _floor(self, shapes: int) -> int:
+        """The sum that noise passes in about one neighbourhood in five."""
+        order = 2 * self._span / OVERLAP
+        return int(gammainccinv(order, 0.3 / (shapes * _PART)) / order * _NOISE_SUM)
+
+    def search(self, power: Array, work: Array, peaks: Array) -> None:
+        """Fill `peaks` with each neighbourhood's best sum, lane and shape, packed in 15, 8 and 8 bits, or with 0."""
+        pieces = work[: self.work_size].reshape(self._slots, self._size)
+        rows = self._slots * len(self._jobs) if self._device.is_gpu else 1
+        scratch = self._device.xp.empty((rows, CHUNK), np.int16)
+        stride = self._span // 2 * self.grid.lanes
+        for first in range(0, self._windows, self._slots):
+            count = min(self._slots, self._windows - first)
+            _sum_pieces(count * len(self._pieces), power, self._pieces, pieces, first, count, stride)
+            _best_tracks(rows, pieces, self._tracks, self._jobs, scratch, peaks, first, count)
+
+    def seeds(self, peaks: np.ndarray, count: int) -> Seeds:
+        """The best `count` of the `peaks`, or as many as passed their floor."""
+        index = np.flatnonzero(peaks)
+        index = index[np.argsort(-peaks[index], kind="stable")[:count]]
+        packed = peaks[index]
+        window, job = np.divmod(index // _PARTS, len(self._first_shapes))
+        terms = self._terms[self._first_shapes[job] + packed % _GROUP].astype(np.float64)
+        terms[:, 0] += self._first_lanes[job] + packed // _GROUP % CHUNK
+        ratio = packed // (_GROUP * CHUNK) / _NOISE_SUM
+        return Seeds(window * (self._span // 2), terms, sigmas(ratio, 2 * self._span / OVERLAP))
