@@ -24,6 +24,12 @@ class Device:
     def is_gpu(self) -> bool:
         return self.name == "gpu"
 
+    def release(self) -> None:
+        """Hand back the memory that CuPy keeps for reuse, so that other processes on the card may have it."""
+        if self.is_gpu:
+            self.xp.fft.config.get_plan_cache().clear()
+            self.xp.get_default_memory_pool().free_all_blocks()
+
 
 CPU = Device("cpu", np, scipy.fft, 2**15)
 

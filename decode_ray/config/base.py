@@ -30,16 +30,22 @@ class Frozen(BaseModel):
             ]
             raise UserError("; ".join(faults)) from None
 
-    def changed(self, changes: Mapping[str, Any]) -> Self:
-        """A validated copy with `changes`, whose keys may be dotted paths such as `prior.spin`."""
+    def changed(self, *changes: Mapping[str, Any]) -> Self:
+        """A validated copy with `changes`, whose keys may be nested or dotted, as `prior.spin` is."""
         values = self.model_dump(exclude_unset=True)
-        for path, value in changes.items():
+        for path, value in (pair for change in changes for pair in flatten(change)):
             *parents, leaf = path.split(".")
             branch = values
             for parent in parents:
                 branch = branch.setdefault(parent, {})
+                if not isinstance(branch, dict):
+                    raise UserError(f"setting {path}: {parent} has no parts")
             branch[leaf] = value
         return self.parse(values)
+
+    def part[Part: "Frozen"](self, kind: type[Part]) -> Part:
+        """The fields that these settings share with `kind`."""
+        return kind(**{name: getattr(self, name) for name in kind.model_fields})
 
     def flat(self) -> dict[str, Any]:
         """Every value under its dotted path."""

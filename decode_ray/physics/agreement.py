@@ -1,5 +1,6 @@
 """How far two signals of one source differ."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
@@ -31,3 +32,10 @@ def compare(signal: Signal, reference: Signal, source: Source, instrument: Instr
     our_norm, their_norm = (math.sqrt(np.vdot(side, side).real) for side in (ours, theirs))
     overlap = float(np.vdot(ours, theirs).real) / (our_norm * their_norm)
     return Agreement(1 - overlap, our_norm / their_norm - 1, 1e-3 if source.mass_msun > 3e7 else 1e-4)
+
+
+def share_above_last_harmonic(signal: Signal, instrument: Instrument) -> float:
+    """The share of SNR² that the full-rate series, as `simulate` writes it, has where the source has nothing."""
+    series = dataclasses.replace(signal, values=signal.series())
+    power = to_host(series.whitened(instrument, whole_band=True).power).astype(float)
+    return float(power[:, math.ceil(signal.top_frequency_hz * signal.sampling.duration_s) :].sum() / power.sum())

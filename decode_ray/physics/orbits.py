@@ -10,12 +10,11 @@ import h5py
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from decode_ray.config.physics import Instrument
+from decode_ray.config.physics import DAY_S, Instrument
 from decode_ray.errors import UserError
 from decode_ray.physics.constants import C_M_S, OBLIQUITY_DEG
 
 LINKS = (12, 23, 31, 13, 32, 21)  # receiver, then emitter
-_DAY_S = 86400.0
 _TAIJI_LEAD = np.radians(40)  # Taiji flies 20° ahead of the Earth, and LISA 20° behind
 _LISATOOLS_FILES = {"equal-arm": "equalarmlength-orbits.h5", "esa-trailing": "esa-trailing-orbits.h5"}
 
@@ -58,14 +57,14 @@ def _compute(instrument: Instrument, duration_s: float) -> Orbits:
 
     model = lisaorbits.KeplerianOrbits if instrument.orbit == "keplerian" else lisaorbits.EqualArmlengthOrbits
     orbits = model(L=instrument.arm_length_m, m_init1=_TAIJI_LEAD if instrument.name == "taiji" else 0.0)
-    times_s = np.arange(duration_s // _DAY_S + 10) * _DAY_S
-    return Orbits(_DAY_S, _ecliptic(orbits.compute_position(times_s)), orbits.compute_ltt(times_s, LINKS))
+    times_s = np.arange(duration_s // DAY_S + 10) * DAY_S
+    return Orbits(DAY_S, _ecliptic(orbits.compute_position(times_s)), orbits.compute_ltt(times_s, LINKS))
 
 
 @functools.lru_cache(maxsize=8)
 def load_orbits(instrument: Instrument, duration_s: float) -> Orbits:
     """The instrument's orbits, checked to last for `duration_s` and to have the arms that its noise assumes."""
-    as_shipped = instrument.name == "lisa" and instrument.arm_length_m == 2.5e9 and duration_s < 1820 * _DAY_S
+    as_shipped = instrument.name == "lisa" and instrument.arm_length_m == 2.5e9 and duration_s < 1820 * DAY_S
     if instrument.orbit == "keplerian" or (instrument.orbit == "equal-arm" and not as_shipped):
         return _compute(instrument, duration_s)
     path = Path(instrument.orbit)
@@ -76,8 +75,8 @@ def load_orbits(instrument: Instrument, duration_s: float) -> Orbits:
     orbits = _read(path)
     if orbits.times_s[-1] < duration_s:
         raise UserError(
-            f"instrument.orbit: {instrument.orbit} covers {orbits.times_s[-1] / _DAY_S:.1f} days, "
-            f"but the observation needs {duration_s / _DAY_S:.1f}"
+            f"instrument.orbit: {instrument.orbit} covers {orbits.times_s[-1] / DAY_S:.1f} days, "
+            f"but the observation needs {duration_s / DAY_S:.1f}"
         )
     arm_length_m = orbits.travel_times_s.mean() * C_M_S
     if abs(arm_length_m / instrument.arm_length_m - 1) > 0.02:

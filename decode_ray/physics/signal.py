@@ -1,6 +1,5 @@
 """A TDI signal, kept at the lowest rate that holds it, and its whitened form."""
 
-import functools
 import math
 from dataclasses import dataclass
 
@@ -33,22 +32,11 @@ class WhitenedSignal:
     """A signal in units in which the noise is white, with unit variance at the full rate."""
 
     spectrum: Array  # (2, bins) complex64: the low end of the full-rate series' Fourier transform
+    power: Array  # (2, bins): each bin's part of SNR², in `unit`²
+    snr: float  # Eqs. 1 and 2 of the paper
+    unit: float
     sampling: Sampling
     decimation: int
-    unit: float
-
-    @functools.cached_property
-    def power(self) -> Array:
-        """(2, bins): each bin's part of SNR², in `unit`²."""
-        return (self.spectrum.real**2 + self.spectrum.imag**2) * np.float32(2 / self.sampling.samples)
-
-    @functools.cached_property
-    def snr(self) -> float:
-        """Eqs. 1 and 2 of the paper."""
-        snr = math.sqrt(self.power.sum(dtype=np.float64)) * self.unit
-        if not 0 < snr < math.inf:
-            raise SourceError(f"this source's signal is not usable: its SNR is {snr}")
-        return snr
 
     def series(self, snr: float) -> Array:
         """(2, samples) float32, scaled to `snr`."""
@@ -72,8 +60,8 @@ class Signal:
         """A and E at the full rate, in `unit`, neither whitened nor tapered."""
         return upsample(self.values, self.decimation)
 
-    def whitened(self, instrument: Instrument) -> WhitenedSignal:
-        """The signal against the instrument's noise.
+    def whitened(self, instrument: Instrument, whole_band: bool = False) -> WhitenedSignal:
+        """The signal against the instrument's noise, up to its top frequency unless the `whole_band` is asked for.
 
         Its ends are tapered over a few cycles first: cut off square, a heavy hole's slow wave would leak into the
         band where the instrument is ten thousand times quieter.
@@ -85,8 +73,12 @@ class Signal:
         tapered = self.values.copy()
         tapered[:, : len(times_s)] *= device.xp.asarray(smoothstep((times_s - EMPTY_START_S) / ramp_s), np.float32)
         tapered[:, -len(times_s) :] *= device.xp.asarray(smoothstep(times_s[::-1] / ramp_s), np.float32)
-        spectrum = device.fft.rfft(tapered, overwrite_x=True)[
-            :, : math.ceil(self.top_frequency_hz * sampling.duration_s)
-        ]
+        bins = None if whole_band else math.ceil(self.top_frequency_hz * sampling.duration_s)
+        spectrum = device.fft.rfft(tapered, overwrite_x=True)[:, :bins]
         spectrum = spectrum * whitening_gain(sampling, instrument, device)[: spectrum.shape[1]]
-        return WhitenedSignal(spectrum, sampling, self.decimation, self.unit * self.decimation / NOISE_UNIT)
+        power = (spectrum.real**2 + spectrum.imag**2) * np.float32(2 / sampling.samples)
+        unit = self.unit * self.decimation / NOISE_UNIT
+        snr = math.sqrt(power.sum(dtype=np.float64)) * unit
+        if not 0 < snr < math.inf:
+            raise SourceError(f"this source's signal is not usable: its SNR is {snr}")
+        return WhitenedSignal(spectrum, power, snr, unit, sampling, self.decimation)

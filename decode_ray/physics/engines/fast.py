@@ -7,6 +7,7 @@ from decode_ray.physics.orbits import load_orbits
 from decode_ray.physics.response import Response
 from decode_ray.physics.signal import Signal, band_limit_hz, decimation_for
 from decode_ray.physics.waveforms import MARGIN_S, make_waveform
+from decode_ray.physics.waveforms.forms import Inspiral, SampledStrain
 from decode_ray.physics.waveforms.sampling import last_harmonic_hz, sample_strain
 from decode_ray.physics.waveforms.singularities import regular
 
@@ -19,8 +20,12 @@ class FastEngine:
         self._response = Response(orbits, simulation.instrument.tdi, duration_s)
 
     def __call__(self, source: Source) -> Signal:
-        source, sampling = regular(source), self._simulation.sampling
-        waveform = make_waveform(source, self._simulation)
+        source = regular(source)
+        return self.respond(make_waveform(source, self._simulation), source)
+
+    def respond(self, waveform: Inspiral | SampledStrain, source: Source) -> Signal:
+        """The signal of any waveform that arrives from the source's direction."""
+        sampling = self._simulation.sampling
         top_hz = band_limit_hz(last_harmonic_hz(waveform), sampling)
         decimation = decimation_for(top_hz, sampling)
         cadence_s = sampling.cadence_s * decimation

@@ -1,0 +1,34 @@
+"""A command's result, for a person to read."""
+
+from typing import Any, TextIO
+
+from rich.console import Console
+from rich.table import Table
+
+from decode_ray.config.base import flatten
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    if isinstance(value, dict) and set(value) == {"value", "low", "high"}:
+        return "{value:.1%} ({low:.1%}–{high:.1%})".format(**value)
+    if isinstance(value, list | tuple):
+        return str(len(value)) if not value or isinstance(value[0], dict | list) else " ".join(map(_cell, value))
+    return "-" if value is None else str(value)
+
+
+def show(result: dict[str, Any] | list[dict[str, Any]], columns: tuple[str, ...], file: TextIO) -> None:
+    console = Console(file=file, markup=False, highlight=False, emoji=False, width=None if file.isatty() else 400)
+    if isinstance(result, dict):
+        for name, value in flatten(result):
+            console.print(f"{name}: {_cell(value)}", soft_wrap=True)
+        return
+    table = Table(box=None, pad_edge=False)
+    for name in columns:
+        table.add_column(name.replace("_", " "), overflow="fold")
+    for row in result:
+        table.add_row(*(_cell(row.get(name)) for name in columns))
+    console.print(table)

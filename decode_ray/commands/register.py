@@ -1,0 +1,77 @@
+"""`register`: put a saved model in MLflow's registry."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from decode_ray.commands.models import Model, opened
+from decode_ray.config.base import flatten
+from decode_ray.console import say
+from decode_ray.errors import RunError, UserError
+from decode_ray.evaluation.rates import low_fpr_tpr
+from decode_ray.storage.dataset import Dataset
+from decode_ray.storage.folder import Folder
+from decode_ray.storage.model import read_description
+from decode_ray.tracking import registry
+from decode_ray.tracking.runs import Run, Tracker
+
+
+def check_name(name: str | None) -> None:
+    if name is not None and not re.fullmatch(r"\w[\w.-]{0,127}", name):
+        raise UserError(f"--register {name!r}: a name is up to 128 letters, digits, '_', '.' and '-'")
+
+
+def _beats(model: Folder, champion: Folder) -> bool:
+    """Whether `model` does better on its own validation rows. The champion is scored on them if it never was."""
+    ours, theirs = read_description(model)["notes"], read_description(champion)["notes"]
+    if ours["validation_identity"] == theirs["validation_identity"]:
+        return bool(ours["objective"] > theirs["objective"])
+    from decode_ray.storage.detectors import load_detector
+
+    detector = load_detector(champion)
+    try:
+        dataset = Dataset.open(ours["data"])
+        faults = detector.card.mismatches(dataset.recipe)
+        if faults or dataset.identity("validation") != ours["validation_identity"]:
+            raise UserError("; ".join(faults) or f"the validation rows of {dataset.folder} have changed")
+    except UserError as error:
+        say(f"The champion keeps its alias, since it cannot be scored on the same validation data: {error}")
+        return False
+    column = detector.card.network.column
+    parts = [(detector.score(rows[column]), rows["label"]) for rows in dataset.batches("validation", [column, "label"])]
+    scores, labels = np.concatenate(parts, axis=1)
+    return bool(ours["objective"] > low_fpr_tpr(scores[labels == 1], scores[labels == 0]))
+
+
+def publish(run: Run, model: Folder, name: str | None) -> dict[str, Any]:
+    """Log the model in its run, and register it if there is a `name`."""
+    registry.log_model(run, model)
+    if name is None:
+        return {}
+    result = run.tracker.attempt(lambda: registry.register(run, model, name, lambda champion: _beats(model, champion)))
+    if result is None:
+        raise RunError(
+            f"the model is saved in {model}, but MLflow failed ({run.tracker.failure}). Once it is back, run: "
+            + shlex.join(["decode-ray", "register", "--model", str(model), "--register", name])
+        )
+    return result
+
+
+def training_run(tracker: Tracker, out: Folder, card: dict[str, Any], parent: Run | None = None) -> Run:
+    """The one MLflow run of the model that is, or will be, in `out`."""
+    name = f"trial {Path(out.uri).name}" if parent else f"train {Path(out.uri).name}"
+    return tracker.start(name, [out.uri, card], dict(flatten(card)), parent)
+
+
+def register(model: Model, register: str) -> dict[str, Any]:
+    """Register a model under the name `register`, and complete its run if MLflow went away during training."""
+    check_name(register)
+    with opened(model) as folder:
+        description = read_description(folder)
+        notes = description["notes"]
+        with training_run(Tracker(), Folder(notes.get("out", folder.uri)), description["card"]).running() as run:
+            run.log_curves(notes["history"])
+            return {"model": str(model), "run_id": run.id} | publish(run, folder, register)

@@ -1,0 +1,89 @@
+"""A trained network, with all that it needs to turn an observation into a false-alarm probability."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from decode_ray.config.base import Frozen
+from decode_ray.config.settings import Network, Preprocessing, Recipe, Training, covers, receptive_field
+from decode_ray.detection.network import TCN
+from decode_ray.errors import UserError
+from decode_ray.features.inputs import input_shapes
+
+_CPU_BATCH, _GPU_BATCH = 2**13, 2**20  # positions at a time: a CPU's activations then stay in its cache
+
+
+class Card(Frozen):
+    """How a model was made."""
+
+    network: Network
+    training: Training
+    recipe: Recipe  # of the dataset that it was trained on
+    data_identity: str
+    train_rows: int
+    validation_rows: int
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.recipe.part(Preprocessing)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return input_shapes(self.recipe.features)[self.network.column]
+
+    def mismatches(self, recipe: Recipe) -> list[str]:
+        """Why a dataset's features are not the ones that this model reads."""
+        differences = self.preprocessing.differences(recipe.part(Preprocessing), "the model", "the dataset")
+        reads = ("sampling.", "features.tracks") if self.network.input == "tracks" else ("sampling.", "features.")
+        ignored = () if self.network.input == "tracks" else ("features.tracks",)
+        return [text for text in differences if text.startswith(reads) and not text.startswith(ignored)]
+
+
+def resolve_network(network: Network, recipe: Recipe) -> Network:
+    """The network with its input decided, checked against what a dataset of `recipe` holds."""
+    if network.input == "auto":
+        network = network.changed({"input": "tracks" if recipe.features.tracks else "spectrum"})
+    if network.input == "tracks" and not recipe.features.tracks:
+        raise UserError("network.input is tracks, but the dataset was made with features.tracks false")
+    length = input_shapes(recipe.features)[network.column][1]
+    if not covers(network.blocks, network.kernel_size, length):
+        raise UserError(
+            f"network.blocks {network.blocks} and network.kernel_size {network.kernel_size} see "
+            f"{receptive_field(network.blocks, network.kernel_size)} of the input's {length} bins: raise either"
+        )
+    return network
+
+
+def score_in_batches(network: TCN, features: np.ndarray | torch.Tensor, dense: bool = False) -> np.ndarray:
+    device = network.mean.device
+    rows = max(1, (_GPU_BATCH if device.type == "cuda" else _CPU_BATCH) // network.shape[1])
+    features = features if isinstance(features, torch.Tensor) else torch.tensor(features, dtype=torch.float32)
+    with torch.no_grad(), torch.nn.utils.parametrize.cached():
+        return torch.cat([network.score(part.to(device), dense) for part in features.split(rows)]).cpu().numpy()
+
+
+@dataclass(frozen=True)
+class Detector:
+    card: Card
+    network: TCN
+    background: np.ndarray  # the scores of noise records that went through the conditioning that `detect` uses
+    notes: dict[str, Any] = field(default_factory=dict)  # provenance and measured figures
+
+    def score(self, features: np.ndarray) -> np.ndarray:
+        """Logits, for (rows, channels, length) features or for one row."""
+        features = np.asarray(features)
+        features = features[None] if features.ndim == 2 else features
+        if features.shape[1:] != self.network.shape:
+            raise UserError(
+                f"the model reads {self.card.network.column}, of shape {self.network.shape}, not {features.shape[1:]}"
+            )
+        if not np.isfinite(features).all():
+            raise UserError("the features hold values that are not finite")
+        return score_in_batches(self.network.eval(), features) if len(features) else np.empty(0, np.float32)
+
+    def false_alarm_probability(self, score: float, windows: int = 1) -> float:
+        """The chance that noise scores as high in any of `windows` windows. It stops at what `background` resolves."""
+        single = (1 + np.count_nonzero(self.background >= score)) / (1 + len(self.background))
+        return float(single if windows == 1 else 1 - (1 - single) ** windows)

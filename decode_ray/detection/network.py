@@ -1,0 +1,136 @@
+"""The paper's dilated causal TCN (its Fig. 2).
+
+Only the last column is read, so block i is needed only at every 2^(i+1)-th position from the end. The same weights,
+run undilated with a stride of 2, give the same output for a tenth of the arithmetic. The dense form remains for
+activation maps, and as the reference.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.parametrizations import weight_norm
+
+from decode_ray.config.settings import Network
+
+_PEAKS = 16
+
+
+def _convolve(x: Tensor, layer: nn.Conv1d, stride: int = 1) -> Tensor:
+    """An undilated causal convolution of (batch, length, channels), whose last output is at the last position."""
+    kernel_size, length = layer.kernel_size[0], x.shape[1]
+    padding = kernel_size - 1 - (length - 1) % stride
+    # As an image of height 1 with its channels last, which is the layout that oneDNN and cuDNN work in.
+    y = functional.conv2d(
+        x.transpose(1, 2)[:, :, None], layer.weight[:, :, None], layer.bias, (1, stride), (0, padding)
+    )
+    return y[:, :, 0].transpose(1, 2)[:, : -(-length // stride)]
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, settings: Network) -> None:
+        super().__init__()
+        hidden = settings.hidden_size
+        self.first = weight_norm(nn.Conv1d(inputs, hidden, settings.kernel_size))
+        self.second = weight_norm(nn.Conv1d(hidden, hidden, settings.kernel_size))
+        self.skip = nn.Identity() if inputs == hidden else nn.Linear(inputs, hidden)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(batch, length, channels) to every second position from the end."""
+        y = self._activate(_convolve(x, self.first))
+        y = self._activate(_convolve(y, self.second, stride=2))
+        return (y + self.skip(x[:, (x.shape[1] - 1) % 2 :: 2])).relu()
+
+    def _activate(self, y: Tensor) -> Tensor:
+        """ReLU, then dropout. torch's own draws its mask on a CPU more slowly than the convolution runs."""
+        rate = self.dropout.p
+        if y.is_cuda or not self.training or rate == 0:
+            return self.dropout(y.relu())
+        words = torch.empty(-(-y.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        kept = words.view(torch.int16)[: y.numel()].view(y.shape) >= round((rate - 0.5) * 2**16)
+        return (y * kept.to(y.dtype).mul_(1 / (1 - rate))).relu_()
+
+    def dense(self, x: Tensor, dilation: int) -> Tensor:
+        """(batch, channels, length) at every position: Eqs. 5 and 6."""
+        y = x
+        for layer in (self.first, self.second):
+            padded = functional.pad(y, ((layer.kernel_size[0] - 1) * dilation, 0))
+            y = self.dropout(functional.conv1d(padded, layer.weight, layer.bias, dilation=dilation).relu())
+        if isinstance(self.skip, nn.Linear):
+            x = functional.conv1d(x, self.skip.weight[..., None], self.skip.bias)
+        return (y + x).relu()
+
+
+class Peaks(nn.Module):
+    """Judges each frequency cell by itself, and adds up the evidence as a likelihood ratio would.
+
+    One loud track is a detection wherever it lies. The TCN would have to learn that afresh for each position.
+    """
+
+    def __init__(self, inputs: int, length: int, hidden: int) -> None:
+        super().__init__()
+        self.position: Tensor
+        self.register_buffer("position", torch.linspace(-2, 2, length)[None, :, None], persistent=False)
+        self.direct = nn.Linear(inputs + 1, _PEAKS)
+        layers = nn.Linear(inputs + 1, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU()
+        self.judge = nn.Sequential(*layers, nn.Linear(hidden, _PEAKS))
+        self.combine = nn.Sequential(nn.Linear(_PEAKS, hidden), nn.ReLU(), nn.Linear(hidden, 2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        cells = torch.cat([x.transpose(1, 2), self.position.expand(len(x), -1, -1)], dim=-1)
+        evidence = (self.direct(cells) + self.judge(cells)).float()
+        return self.combine(evidence.logsumexp(dim=1) - torch.log(torch.full((), x.shape[-1], device=x.device)))
+
+
+class TCN(nn.Module):
+    """From raw features, (batch, channels, length), to the logits of noise and of signal."""
+
+    def __init__(self, settings: Network, shape: tuple[int, int]) -> None:
+        super().__init__()
+        channels, length = self.shape = shape
+        self.mean: Tensor
+        self.scale: Tensor
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("scale", torch.ones(shape))
+        widths = [channels] + [settings.hidden_size] * (settings.blocks - 1)
+        self.blocks = nn.ModuleList(Block(width, settings) for width in widths)
+        self.head = nn.Linear(settings.hidden_size, 2)
+        self.peaks = Peaks(channels, length, settings.hidden_size) if settings.input == "tracks" else None
+
+    def standardised(self, features: Tensor) -> Tensor:
+        """In units of the noise's scatter. Past 8 σ it grows as a logarithm, so that no signal is too loud."""
+        return 8 * torch.asinh((features - self.mean) / (8 * self.scale))
+
+    def forward(self, features: Tensor, dense: bool = False) -> Tensor:
+        x = self.standardised(features)
+        if dense:
+            last = self.activations(features)[-1][..., -1]
+        else:
+            y = x.transpose(1, 2).contiguous()
+            for block in self.blocks:
+                y = block(y)
+            last = y[:, -1]
+        logits = self.head(last)
+        return logits if self.peaks is None else logits + self.peaks(x)
+
+    def activations(self, features: Tensor) -> list[Tensor]:
+        """Each block's output at every position, (batch, hidden, length)."""
+        maps = [self.standardised(features)]
+        for depth, block in enumerate(self.blocks):
+            maps.append(block.dense(maps[-1], 2**depth))
+        return maps[1:]
+
+    def score(self, features: Tensor, dense: bool = False) -> Tensor:
+        """The log odds of a signal."""
+        logits = self(features, dense).float()
+        return logits[:, 1] - logits[:, 0]
+
+    def multiplications(self) -> int:
+        """The cost of scoring one sample."""
+        length = self.shape[1]
+        total = length * sum(weight.numel() for weight in self.peaks.parameters()) if self.peaks else 0
+        for block in self.blocks:
+            total += length * block.first.weight.numel()
+            length = -(-length // 2)
+            total += length * block.second.weight.numel()
+        return total

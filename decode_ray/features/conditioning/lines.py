@@ -1,0 +1,156 @@
+"""Finds the steady lines of Galactic binaries, and puts noise in their place."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.fft
+import scipy.linalg
+
+from decode_ray.errors import UserError
+
+LOWEST_BINARY_HZ = 3e-4
+MOST_LINES = 300
+_THRESHOLD = 4.5  # σ. Noise passes it a few times a year, which is below anything that a detector would act on.
+_DOPPLER = 1e-4
+_FASTEST_CHIRP = 1e-14 / 0.01 ** (11 / 3)  # of a heavy pair of white dwarfs, in Hz/s per Hz^(11/3)
+_BASEBAND = 4096
+_COMB_BAND_HZ, _WIDEST_SPACING_HZ = (2e-5, 1.5e-3), 2.5e-4
+
+
+@dataclass(frozen=True)
+class Line:
+    frequency_hz: float
+    snr: float
+
+
+def _combs(bins: np.ndarray, duration_s: float, resolution: float) -> set[int]:
+    """Which lines are evenly spaced, beyond what chance would give. Those are the harmonics of a heavy hole's EMRI."""
+    members = np.flatnonzero(bins < _COMB_BAND_HZ[1] * duration_s)
+    lower, upper = np.triu_indices(len(members), 1)
+    low, high = np.sort([bins[members[lower]], bins[members[upper]]], axis=0)
+    possible = (high - low < _WIDEST_SPACING_HZ * duration_s) & (low < 30 * (high - low))
+    tolerance = 2.5 * resolution
+    chance = 2 * tolerance * max(len(members) - 2, 0) / (7e-4 * duration_s)
+    kept: set[int] = set()
+    for first, second in zip(low[possible], high[possible], strict=True):
+        run = [first, second]
+        while abs(miss := min(bins - run[-1] - (run[-1] - first) / (len(run) - 1), key=abs)) < tolerance:
+            run.append(run[-1] + (run[-1] - first) / (len(run) - 1) + miss)
+        if possible.sum() * chance ** (len(run) - 2) < 1.5e-3:
+            spacing = (run[-1] - first) / (len(run) - 1)
+            spaced = (abs(abs(bins[:, None] - bins) - spacing) < tolerance).any(axis=1)
+            kept.update(np.flatnonzero(spaced).tolist())
+    return kept
+
+
+class LineRemover:
+    """Works in place on a spectrum of mean power 1, whose samples had the given `weight`."""
+
+    def __init__(self, spectrum: np.ndarray, weight: np.ndarray, duration_s: float, top_bin: int) -> None:
+        self._spectrum, self._weight, self._duration_s, self._top_bin = spectrum, weight, duration_s, top_bin
+        self._duty = float(np.mean(weight**2))
+        seen = np.flatnonzero(weight)
+        self._first, self._span = seen[0] / len(weight), (seen[-1] + 1 - seen[0]) / len(weight)
+        self._size = min(_BASEBAND, 2 ** int(math.log2(top_bin / 8)))
+        self._rng = np.random.default_rng(1)
+        self._basis = np.empty((self._size, 0))
+
+    def _reach(self, centre: float) -> int:
+        """How many bins to either side a binary fills: the Doppler shift, its own chirp and the antenna pattern."""
+        chirp = _FASTEST_CHIRP * (centre / self._duration_s) ** (11 / 3) * self._duration_s**2 * self._span
+        return round(_DOPPLER * centre + min(chirp / 2, _DOPPLER * centre) + 2.5 / self._span)
+
+    def _significance(self, energy: np.ndarray, bins: int) -> np.ndarray:
+        """Wilson and Hilferty's normal form of a sum of 2 × `bins` powers."""
+        shape = 2 * max(bins * self._duty, 1)
+        return (np.cbrt(energy / (2 * bins)) - 1 + 1 / (9 * shape)) * np.sqrt(9 * shape)
+
+    def _candidates(self) -> list[int]:
+        """The peaks of the energy in a binary's width, loudest first."""
+        total = np.cumsum((self._spectrum.real**2 + self._spectrum.imag**2).sum(axis=0), dtype=float)
+        start, peaks = max(int(_COMB_BAND_HZ[0] * self._duration_s), 8 * self._reach(0)), []
+        while start < (end := self._top_bin - 8 * self._reach(self._top_bin)):
+            stop = min(int(1.1 * start) + 1, end)
+            reach = self._reach(stop)
+            step = max(1, reach // 3)
+            energy = total[start + reach : stop + reach : step] - total[start - reach - 1 : stop - reach - 1 : step]
+            loud = np.flatnonzero(self._significance(energy, 2 * reach + 1) > _THRESHOLD)
+            peaks += zip((energy[loud] - 4 * reach).tolist(), (start + loud * step).tolist(), strict=True)
+            start = stop
+        return [centre for _, centre in sorted(peaks, reverse=True)]
+
+    def _excess(self, start: int, stop: int) -> np.ndarray:
+        return (abs(self._spectrum[:, max(start, 0) : stop]) ** 2).sum(axis=0) - 2
+
+    @functools.cached_property
+    def _slow_weight(self) -> np.ndarray:
+        edges = (np.arange(self._size) * len(self._weight)) // self._size
+        return np.add.reduceat(np.roll(self._weight, edges[1] // 2), edges) * self._size / len(self._weight)
+
+    def _baseband(self, centre: int, reach: int) -> tuple[np.ndarray, np.ndarray]:
+        """The bins around `centre`, and the time series of those within `reach` of it."""
+        offsets = scipy.fft.fftfreq(self._size, 1 / self._size).astype(int)
+        bins = np.clip(centre + offsets, 0, self._spectrum.shape[1] - 1)
+        return bins, scipy.fft.ifft(self._spectrum[:, bins] * (abs(offsets) <= reach), norm="ortho")
+
+    def _drifts(self, centre: int, reach: int, energy: float) -> bool:
+        """Whether this is a piece of a longer track: there is more beside it, and it is here for only part of the time."""
+        beside = self._excess(centre - 3 * reach, centre + 3 * reach + 1).sum() - energy
+        if beside < max(3 * math.sqrt(8 * reach / self._duty), 0.3 * energy):
+            return False
+        exposure = self._slow_weight**2 / np.sum(self._slow_weight**2)
+        profile = (abs(self._baseband(centre, reach)[1]) ** 2).sum(axis=0) - (4 * reach + 2) * exposure
+        by_exposure = np.interp(np.linspace(0, 1, 17), np.cumsum(exposure), np.cumsum(profile))
+        return bool((by_exposure[8:] - by_exposure[:-8]).max() > 0.75 * energy)
+
+    def _replace(self, centre: int, reach: int) -> None:
+        """Fit the line as a slow function of time, seen through the gaps, so that its side lobes go with it."""
+        terms = min(int(math.pi * (reach + 1) * self._span) + 10, self._size // 2)
+        if terms > self._basis.shape[1]:
+            x = np.clip(2 * (np.arange(self._size) / self._size - self._first) / self._span - 1, -1, 1)
+            polynomials = np.polynomial.chebyshev.chebvander(x, min(2 * terms, self._size // 2) - 1)
+            self._basis = scipy.linalg.qr(polynomials * self._slow_weight[:, None], mode="economic")[0]
+        basis = self._basis[:, :terms]
+        bins, series = self._baseband(centre, self._size)
+        fitted = np.concatenate([series.real, series.imag]) @ basis
+        change = (self._rng.normal(0, math.sqrt(0.5 / self._duty), fitted.shape) - fitted) @ basis.T
+        self._spectrum[:, bins] += scipy.fft.fft(change[:2] + 1j * change[2:], norm="ortho")
+
+    def _sweep(self, candidates: list[int]) -> tuple[list[tuple[int, int]], list[Line]]:
+        places, lines = [], []
+        for centre in candidates:
+            reach = self._reach(centre)
+            excess = self._excess(centre - reach, centre + reach + 1)
+            energy = float(excess.sum())
+            if self._significance(np.array(energy + 2 * len(excess)), len(excess)) < _THRESHOLD:
+                continue  # it was the side of a louder line
+            if self._drifts(centre, reach, energy):
+                continue
+            middle = centre - reach + np.average(np.arange(len(excess)), weights=np.maximum(excess, 0))
+            # A loud line's centre is uncertain by its own width, and its far side bands still matter.
+            places.append((round(middle), round(reach * (1.2 + 0.15 * math.log10(energy))) + 1))
+            lines.append(Line(float(middle / self._duration_s), math.sqrt(2 * energy * self._duty)))
+            self._replace(*places[-1])
+            if sum(line.frequency_hz > LOWEST_BINARY_HZ for line in lines) > MOST_LINES:
+                raise UserError(
+                    f"the record is crowded with over {MOST_LINES} steady lines: subtract the Galaxy's binaries first"
+                )
+        return places, lines
+
+    def remove(self) -> list[Line]:
+        """Remove the binaries, and list them by frequency."""
+        candidates = self._candidates()
+        if not candidates:
+            return []
+        original = self._spectrum.copy()
+        places, lines = self._sweep(candidates)
+        bins = np.array([line.frequency_hz for line in lines]) * self._duration_s
+        kept = _combs(bins, self._duration_s, 1 / self._span)
+        binaries = [k for k, line in enumerate(lines) if k not in kept and line.frequency_hz > LOWEST_BINARY_HZ]
+        if len(binaries) < len(lines):
+            self._spectrum[:] = original
+            for k in binaries:
+                self._replace(*places[k])
+        return sorted((lines[k] for k in binaries), key=lambda line: line.frequency_hz)

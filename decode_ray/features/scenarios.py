@@ -1,0 +1,83 @@
+"""Simulated records, ideal and disturbed, for calibrating a detector and for checking that calibration."""
+
+import functools
+
+import numpy as np
+
+from decode_ray.compute.device import CPU
+from decode_ray.compute.normals import white_noise
+from decode_ray.config.physics import Instrument, Sampling, Simulation
+from decode_ray.config.settings import Recipe
+from decode_ray.features.record import Record
+from decode_ray.features.samples import SampleMaker
+from decode_ray.physics import disturbances
+from decode_ray.physics.engines.fast import FastEngine
+from decode_ray.physics.noise import coloured, confusion_psd, noise_psd
+
+SCENARIOS = {
+    "ideal": "ideal noise",
+    "levels": "noise levels from half to twice the design",
+    "confusion": "confusion noise that swings over the year",
+    "gaps": "15 % of the time lost to gaps",
+    "tdi2": "second-generation TDI",
+    "glitches": "five glitches of SNR 20 to 2,000",
+    "binaries": "50 binaries of SNR 7 to 200",
+    "short": "a quarter of the model's duration",
+}
+_RECORDS_PER_SKY = 10
+
+
+@functools.lru_cache(maxsize=2)
+def _design_psd(sampling: Sampling, instrument: Instrument) -> np.ndarray:
+    return noise_psd(np.fft.rfftfreq(sampling.samples, sampling.cadence_s)[1:], instrument)
+
+
+@functools.lru_cache(maxsize=2)
+def _maker(recipe: Recipe) -> SampleMaker:
+    return SampleMaker(recipe)
+
+
+@functools.lru_cache(maxsize=1)
+def _sky(simulation: Simulation, seed: int, number: int) -> np.ndarray:
+    rng = np.random.default_rng([seed, number])
+    snrs = np.exp(rng.uniform(np.log(7), np.log(200), 50))
+    return disturbances.binary_series(
+        FastEngine(simulation, CPU), simulation.sampling, simulation.instrument, snrs, rng
+    )[0]
+
+
+def scenario_record(recipe: Recipe, scenario: str, index: int, with_signal: bool) -> Record:
+    """Record number `index`. Its source is the same in every scenario, and has its SNR in what remains of the record."""
+    sampling, instrument = recipe.sampling, recipe.instrument
+    rng = np.random.default_rng([recipe.seed, list(SCENARIOS).index(scenario), index, with_signal])
+    if scenario == "levels":
+        levels = {name: getattr(instrument, name) for name in ("oms_noise_m", "acceleration_noise_m_s2")}
+        instrument = instrument.changed({name: level * 2 ** rng.uniform(-1, 1) for name, level in levels.items()})
+    elif scenario in ("tdi2", "confusion"):
+        instrument = instrument.changed({"tdi": "2.0"} if scenario == "tdi2" else {"confusion": False})
+    channels = coloured(white_noise(rng, sampling.samples, CPU), _design_psd(sampling, instrument), sampling.cadence_s)
+
+    lost = np.zeros(sampling.samples, bool)
+    if scenario == "confusion":
+        psd = confusion_psd(np.fft.rfftfreq(sampling.samples, sampling.cadence_s)[1:], instrument)
+        foreground = coloured(white_noise(rng, sampling.samples, CPU), psd, sampling.cadence_s)
+        channels += foreground * disturbances.foreground_swing(sampling, rng)
+        instrument = instrument.changed({"confusion": True})
+    elif scenario == "gaps":
+        lost = disturbances.gap_mask(sampling, 0.15, rng)
+    elif scenario == "glitches":
+        channels += disturbances.glitch_series(sampling, instrument, 20 * 100 ** rng.random(5), rng)
+    elif scenario == "binaries":
+        channels += _sky(recipe.simulation, recipe.seed, index // _RECORDS_PER_SKY)
+    elif scenario == "short":
+        lost[sampling.samples // 4 :] = True
+
+    if with_signal:
+        injection = _maker(recipe.changed({"instrument.tdi": instrument.tdi})).injection("test", index)
+        whitened = injection.signal.whitened(instrument)
+        remaining = np.linalg.norm(whitened.series(1.0)[:, ~lost]) if lost.any() else 1.0
+        channels += injection.signal.series() * np.float64(
+            injection.signal.unit * injection.snr / whitened.snr / remaining
+        )
+    channels[:, lost] = np.nan
+    return Record(channels[:, : sampling.samples // 4] if scenario == "short" else channels, sampling.cadence_s)

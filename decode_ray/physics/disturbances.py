@@ -1,0 +1,65 @@
+"""What real data have and the paper's do not: gaps, glitches, a swinging foreground and Galactic binaries."""
+
+import numpy as np
+
+from decode_ray.config.physics import DAY_S, YEAR_S, Instrument, Prior, Sampling
+from decode_ray.physics.constants import C_M_S
+from decode_ray.physics.engines.fast import FastEngine
+from decode_ray.physics.noise import noise_psd
+from decode_ray.physics.prior import draw_source
+from decode_ray.physics.waveforms import MARGIN_S
+from decode_ray.physics.waveforms.forms import Inspiral, OrbitState
+
+
+def gap_mask(sampling: Sampling, lost: float, rng: np.random.Generator) -> np.ndarray:
+    """True where data are lost: 7 hours in every fortnight, and outages of 1 to 5 days until `lost` of the time is."""
+    days = np.arange(sampling.samples) * sampling.cadence_s * YEAR_S / sampling.duration_s / DAY_S
+    mask = (days + rng.uniform(0, 14)) % 14 < 7 / 24
+    while mask.mean() < lost:
+        start = rng.uniform(0, days[-1])
+        first, last = np.searchsorted(days, [start, start + rng.uniform(1, 5)])
+        mask[first:last] = True
+    return mask
+
+
+def glitch_series(sampling: Sampling, instrument: Instrument, snrs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Kicks to a test mass, of the kind that LISA Pathfinder saw: an acceleration t exp(−t/τ), with τ up to an hour."""
+    frequency_hz = np.arange(1, sampling.samples // 2 + 1) / sampling.duration_s
+    s, psd = 2j * np.pi * frequency_hz, noise_psd(frequency_hz, instrument)
+    round_trip = np.exp(-2 * s * instrument.arm_length_m / C_M_S)
+    through_tdi = (1 - round_trip**2) * (1 - round_trip**4 if instrument.tdi == "2.0" else 1) / s
+    spectrum = np.zeros((2, len(s) + 1), complex)
+    for snr in snrs:
+        shape = through_tdi / (1 + s * 10 ** rng.uniform(1, 3.5)) ** 2
+        shape *= snr / np.sqrt(4 * np.sum(abs(shape) ** 2 / psd) * sampling.cadence_s / sampling.samples)
+        shape *= np.exp(-s * rng.uniform(0.02, 0.98) * sampling.duration_s)
+        angle = rng.uniform(0, 2 * np.pi)
+        spectrum[:, 1:] += np.array([[np.cos(angle)], [np.sin(angle)]]) * shape
+    return np.fft.irfft(spectrum, sampling.samples)
+
+
+def foreground_swing(sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
+    """The amplitude of the foreground in A and E, (2, samples). Its power swings by a factor of five, twice a year."""
+    phase = 2 * np.pi * (np.arange(sampling.samples) * sampling.cadence_s / YEAR_S + rng.uniform())
+    return np.sqrt(1 + 0.6 * np.cos(2 * phase + np.array([[0], [0.5]])) + 0.15 * np.cos(phase))
+
+
+def binary_series(
+    engine: FastEngine, sampling: Sampling, instrument: Instrument, snrs: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Circular pairs of white dwarfs between 0.4 and 10 mHz, anywhere on the sky: A and E, and their frequencies."""
+    total = np.zeros((2, sampling.samples))
+    frequencies_hz = 10 ** rng.uniform(np.log10(4e-4), -2, len(snrs))
+    for snr, frequency_hz in zip(snrs, frequencies_hz, strict=True):
+        chirp_hz_s = 5.8e-7 * rng.uniform(0.2, 0.6) ** (5 / 3) * frequency_hz ** (11 / 3)
+
+        def state(t: np.ndarray, f: float = frequency_hz, chirp: float = chirp_hz_s) -> OrbitState:
+            only_anomaly = np.array([[np.pi], [0], [0]])
+            return OrbitState(
+                0 * t, 0.5 + 0 * t, 1 + 0 * t, only_anomaly * (f + chirp * t / 2) * t, only_anomaly * (f + chirp * t)
+            )
+
+        orbit = Inspiral(np.array([0, sampling.duration_s + MARGIN_S]), state, harmonics=2, plunges=False)
+        signal = engine.respond(orbit, draw_source(Prior(), rng))
+        total += signal.series() * np.float64(signal.unit * snr / signal.whitened(instrument).snr)
+    return total, frequencies_hz

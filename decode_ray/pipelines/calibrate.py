@@ -1,0 +1,100 @@
+"""`calibrate`: the noise scores behind a model's false-alarm probabilities. `robustness`: a check of them."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ray
+
+from decode_ray.commands.models import Model, is_in_mlflow, opened
+from decode_ray.compute.device import has_cupy
+from decode_ray.config.settings import Recipe, Resources, Settings
+from decode_ray.console import progress
+from decode_ray.detection.detector import Detector
+from decode_ray.detection.scan import check_resolution
+from decode_ray.errors import UserError
+from decode_ray.evaluation.rates import proportion
+from decode_ray.features.scenarios import SCENARIOS
+from decode_ray.pipelines.capacity import actor_pool, shrunk
+from decode_ray.pipelines.connection import connected
+from decode_ray.pipelines.failures import explained
+from decode_ray.pipelines.pool import stream
+from decode_ray.pipelines.records import Case, RecordMaker
+from decode_ray.storage.detectors import load_detector
+from decode_ray.storage.folder import Folder
+from decode_ray.storage.model import model_folder, write_background
+
+_CALIBRATION_SEED = 2**62
+_CASES_PER_TASK = 10
+_ROUNDS = 4
+
+
+def _score(
+    detector: Detector, recipe: Recipe, cases: Sequence[Case], resources: Resources, label: str
+) -> dict[Case, float]:
+    scores: dict[Case, float] = {}
+    with connected(resources), progress(label, len(cases)) as show:
+        for _ in range(_ROUNDS):
+            workers, gpu_share = actor_pool(resources, has_cupy())
+            gpu_share *= detector.card.network.input == "tracks"
+            factory = functools.partial(RecordMaker, recipe, detector.card.network.column, gpu_share > 0)
+            tasks = list(itertools.batched((case for case in cases if case not in scores), _CASES_PER_TASK))
+            try:
+                for features in stream(factory, tasks, workers, gpu_share):
+                    scores |= zip(features, detector.score(np.array(list(features.values()))).tolist(), strict=True)
+                    show(len(scores))
+                return scores
+            except ray.exceptions.RayError as error:
+                failure, resources = error, shrunk(resources)
+    raise explained(failure, label.lower()) from failure
+
+
+def extend_calibration(folder: Folder, records: int, resources: Resources) -> int:
+    """Add noise records until the model has `records` of them, and return how many it has."""
+    detector = load_detector(folder)
+    cases = [("ideal", index, False) for index in range(len(detector.background), records)]
+    if cases:
+        recipe = detector.card.recipe.changed({"seed": _CALIBRATION_SEED})
+        scores = _score(detector, recipe, cases, resources, "Calibrating")
+        write_background(folder, np.append(detector.background, [scores[case] for case in cases]))
+    return len(detector.background) + len(cases)
+
+
+def calibrate(model: str | Path, records: int = 1000, settings: Settings | None = None) -> dict[str, Any]:
+    if is_in_mlflow(model) or str(model).startswith("pretrained:"):
+        raise UserError(f"--model {model} cannot be changed: calibrate a model's folder, then register that")
+    if not 0 < records <= 10**6:
+        raise UserError(f"--records must be from 1 to 1000000, not {records}")
+    held = extend_calibration(model_folder(model), records, (settings or Settings()).resources)
+    return {"model": str(model), "records": held, "lowest_false_alarm_probability": 1 / (held + 1)}
+
+
+def robustness(
+    model: Model = "pretrained:default",
+    records: int = 500,
+    signals: int = 500,
+    fpr: float = 0.01,
+    seed: int = 1,
+    settings: Settings | None = None,
+) -> list[dict[str, Any]]:
+    """The false-alarm rate, and the TPR at SNR 50–120, of `detect` in each scenario."""
+    if min(records, signals) < 1:
+        raise UserError("--records and --signals must be at least 1")
+    with opened(model) as folder:
+        detector = load_detector(folder)
+    check_resolution(detector, fpr)
+    recipe = detector.card.recipe.changed({"seed": seed, "snr": (50, 120)})
+    counts = {False: records, True: signals}
+    cases = [(name, index, kind) for name in SCENARIOS for kind, count in counts.items() for index in range(count)]
+    scores = _score(detector, recipe, cases, (settings or Settings()).resources, "Scoring")
+
+    def rate(name: str, kind: bool) -> dict[str, float]:
+        found = sum(detector.false_alarm_probability(scores[name, index, kind]) <= fpr for index in range(counts[kind]))
+        return proportion(found, counts[kind])._asdict()
+
+    return [
+        {"case": text, "false_alarms": rate(name, False), "tpr": rate(name, True)} for name, text in SCENARIOS.items()
+    ]

@@ -1,0 +1,124 @@
+"""Joining the cluster at `RAY_ADDRESS`, or starting a private one."""
+
+import contextlib
+import logging
+import os
+import secrets
+import socket
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from unittest import mock
+
+import psutil
+import ray
+import ray.data
+from ray._private import ray_constants
+
+from decode_ray.config.settings import Resources
+from decode_ray.errors import UserError
+
+_TOKEN = secrets.token_hex(32)  # one a process, since Ray remembers the first that it reads
+_SHARED_WITH_HOME = (".aws", ".cache", ".config", ".cupy", ".local", ".nv")
+
+
+def private_environment(home: Path) -> dict[str, str]:
+    """The variables under which a Ray head stays on this machine.
+
+    A head asks the cloud metadata addresses where it is, with no switch to stop it, unless its HOME holds a cluster
+    launcher's file. So it gets a HOME of its own, with links to the user's caches and credentials.
+    """
+    home.mkdir(exist_ok=True)
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    for name in _SHARED_WITH_HOME:
+        if (Path.home() / name).exists():
+            (home / name).symlink_to(Path.home() / name)
+    loopback = "lo" if "lo" in psutil.net_if_addrs() else "lo0"
+    return {
+        "HOME": str(home),
+        "CUPY_CACHE_DIR": os.environ.get("CUPY_CACHE_DIR", str(Path.home() / ".cupy" / "kernel_cache")),
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": _TOKEN,
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: listen on loopback, on Linux too
+        "GLOO_SOCKET_IFNAME": loopback,
+        "NCCL_SOCKET_IFNAME": loopback,
+    }
+
+
+def end_processes(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(processes, timeout=0.5)
+
+
+@contextlib.contextmanager
+def _embedded(resources: Resources) -> Iterator[None]:
+    earlier = set(psutil.Process().children(recursive=True))
+    # Not under TMPDIR, whose path may be too long for a socket's.
+    with tempfile.TemporaryDirectory(
+        prefix="ray-", dir=os.environ.get("RAY_TMPDIR", "/tmp"), ignore_cleanup_errors=True
+    ) as scratch:
+        home = {"HOME": str(Path.home())}
+        with (
+            mock.patch.dict(os.environ, private_environment(Path(scratch, "home"))),
+            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        ):
+            try:
+                ray.init(
+                    "local",
+                    include_dashboard=False,
+                    object_store_memory=resources.object_store_mb * 2**20,
+                    logging_level=logging.ERROR,
+                    log_to_driver=False,
+                    _temp_dir=f"{scratch}/ray",  # which Ray opens to everyone; its parent stays private
+                )
+                os.environ.update(home)
+                yield
+            finally:
+                started = [child for child in psutil.Process().children(recursive=True) if child not in earlier]
+                try:
+                    ray.shutdown()
+                finally:
+                    end_processes(started)
+
+
+@contextlib.contextmanager
+def _joined(address: str) -> Iterator[None]:
+    if "://" in address:
+        raise UserError(f"RAY_ADDRESS is {address}: give the head's HOST:PORT or 'auto', or use ray job submit")
+    try:
+        if address != "auto":  # Ray would retry a dead address for minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(f"cannot join Ray at RAY_ADDRESS={address}: {str(error).splitlines()[0]}") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def has_cluster() -> bool:
+    return ray.is_initialized() or os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
+def quieten() -> None:
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # no named parameter turns retries off
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    for name in ("ray.data", "ray.train", "ray.tune"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
+@contextlib.contextmanager
+def connected(resources: Resources) -> Iterator[None]:
+    """Be connected to Ray. A connection that is already open is used, and left open."""
+    with contextlib.ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.enter_context(_joined(os.environ["RAY_ADDRESS"]) if has_cluster() else _embedded(resources))
+        quieten()
+        yield

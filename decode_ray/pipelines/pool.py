@@ -1,0 +1,56 @@
+"""A Ray Data pool of warmed actors, over a list of small tasks."""
+
+import functools
+import pickle
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import ray.data
+
+from decode_ray.pipelines.failures import explained
+
+
+def _packed(value: Any) -> pa.Table:
+    return pa.table({"value": [pickle.dumps(value)]})
+
+
+class _Actor:
+    def __init__(self, factory: Callable[[], Callable[[Any], Any]]) -> None:
+        # Called on first use, so that a mistake in the settings comes back as a task's error and not as a dead actor.
+        self._work = functools.cache(factory)
+
+    def __call__(self, batch: pa.Table) -> pa.Table:
+        try:
+            return _packed(self._work()(pickle.loads(batch["value"][0].as_py())))
+        except Exception as error:  # Ray Data would replace it with an error of its own
+            failure = explained(error, "a worker")
+            failure.add_note(traceback.format_exc())
+            return _packed(failure)
+
+
+def stream(
+    factory: Callable[[], Callable[[Any], Any]], tasks: Sequence[Any], workers: int, gpu_share: float
+) -> Iterator[Any]:
+    """Each actor calls `factory` once, and what that returns on each task. Results come in any order.
+
+    An actor's death ends the stream with Ray's error. Ray's own retries would repeat a crash for ever, and wait for
+    ever on a node that is gone.
+    """
+    results = ray.data.from_blocks([_packed(task) for task in tasks]).map_batches(
+        _Actor,
+        fn_constructor_args=(factory,),
+        batch_size=1,
+        batch_format="pyarrow",
+        compute=ray.data.ActorPoolStrategy(size=min(workers, len(tasks)), max_tasks_in_flight_per_actor=2),
+        num_cpus=1,
+        num_gpus=gpu_share,
+        max_restarts=0,
+        max_task_retries=0,
+    )
+    for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+        for result in map(pickle.loads, batch["value"].to_pylist()):
+            if isinstance(result, Exception):
+                raise result
+            yield result

@@ -1,0 +1,100 @@
+"""`tune`: search the network's shape, and keep the winner."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from decode_ray.commands.register import check_name, publish
+from decode_ray.config.settings import Settings
+from decode_ray.console import progress
+from decode_ray.detection.network import TCN
+from decode_ray.errors import RunError
+from decode_ray.pipelines.calibrate import extend_calibration
+from decode_ray.pipelines.capacity import Capacity
+from decode_ray.pipelines.failures import explained
+from decode_ray.pipelines.connection import connected
+from decode_ray.pipelines.job import CHECKPOINT, Job, make_card
+from decode_ray.pipelines.study import Space, Study, with_params
+from decode_ray.pipelines.train import begin, check_same
+from decode_ray.pipelines.trials import run_trials
+from decode_ray.reporting.page import Section, render, settings_table
+from decode_ray.reporting.sweep import sweep_sections
+from decode_ray.storage.dataset import Dataset
+from decode_ray.storage.folder import Folder
+from decode_ray.storage.lock import locked
+from decode_ray.storage.model import copy_model, read_description
+from decode_ray.tracking.runs import Run, Tracker
+
+
+def _sweep(study: Study, base: Job, parent: Run, settings: Settings, at_once: int, gpu_share: float) -> None:
+    workers = settings.search.workers_per_trial
+    with progress("Trials", max(settings.search.trials, len(study.trials()))) as show:
+
+        def finished() -> None:
+            show(sum(trial["state"] != "interrupted" for trial in study.trials()))
+
+        errors = run_trials(study, base, parent, at_once, workers, gpu_share, finished)
+    base.out.remove_tree(CHECKPOINT)
+    if errors and not any(trial["state"] == "finished" for trial in study.trials()):
+        raise explained(errors[0], "every trial")
+
+
+def _conclude(study: Study, base: Job, parent: Run, settings: Settings) -> dict[str, Any]:
+    """Calibrate the winner, copy it to the top of the sweep's folder, and write the report."""
+    out, trials = base.out, study.trials()
+    for trial in trials:
+        card = with_params(base.card, trial["params"])
+        trial["multiplications"] = TCN(card.network, card.shape).multiplications()
+
+    def merit(trial: dict[str, Any]) -> tuple[float, float]:
+        return trial["objective"], -read_description(out / f"trials/{trial['number']}")["notes"]["validation_loss"]
+
+    best = max((trial for trial in trials if trial["state"] == "finished"), key=merit, default=None)
+    if best is None:
+        raise RunError(f"no trial in {out} finished: raise --trials, or choose another --out")
+    winner = out / f"trials/{best['number']}"
+    extend_calibration(winner, base.card.training.calibration_records, settings.resources.changed({"workers": None}))
+    copy_model(winner, out)
+    importances = study.importances()
+    terms = Section("Settings", table=settings_table(base.card.flat() | settings.search.flat()))
+    page = render(f"Sweep {out}", [*sweep_sections(trials, best["number"], importances), terms])
+    out.write("report.html", page.encode())
+    parent.log_text(page, "report.html")
+    parent.log_metrics({"objective": best["objective"], "trials": len(trials)})
+    parent.tag("decode_ray.best", best)
+    return {
+        "model": str(out),
+        "run_id": parent.id,
+        "report": str(out / "report.html"),
+        "best": best,
+        "trials": trials,
+        "importances": importances,
+    }
+
+
+def tune(
+    data: str | Path, out: str | Path, register: str | None = None, settings: Settings | None = None
+) -> dict[str, Any]:
+    """Run trials until the study in `out` has `search.trials` of them. `out` is then also the winner's model folder."""
+    settings = settings or Settings()
+    check_name(register)
+    dataset = Dataset.open(data)
+    card, search, resources = make_card(dataset, settings), settings.search, settings.resources
+    space = Space(card, search)
+    with locked(folder := Folder.for_output(out)):
+        check_same(folder, "sweep.json", card)
+        tracker = Tracker()
+        with connected(resources):
+            capacity, each = Capacity.now(resources), search.workers_per_trial
+            capacity.check(each, "search.workers_per_trial", whole_gpus=True)
+            workers = resources.workers or max(each, capacity.gpus or capacity.cpus)
+            capacity.check(workers, "--workers", whole_gpus=each > 1)
+            begin(folder, "sweep.json", card, dataset)
+            run = tracker.start(f"tune {Path(folder.uri).name}", [folder.uri, card.flat(), "sweep"], card.flat())
+            with run.running(), Study.open(folder, space, search, card.training.seed) as study:
+                at_once = max(1, min(workers // each, study.remaining))
+                base = Job(dataset, folder, card, resources.resident_mb, capacity.threads(at_once * each))
+                gpu_share = capacity.gpus and math.floor(100 / math.ceil(at_once / capacity.gpus)) / 100
+                if study.remaining:
+                    _sweep(study, base, run, settings, at_once, gpu_share)
+                return _conclude(study, base, run, settings) | publish(run, folder, register)

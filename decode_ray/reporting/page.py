@@ -1,0 +1,52 @@
+"""One self-contained HTML page, of sections that hold text, a table and figures."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+BLUE, RED = "#0072B2", "#D55E00"
+# Okabe and Ito's colours, each with its own dashes and marker so that a page printed in grey still reads.
+STYLES: list[dict[str, Any]] = [
+    {"color": colour, "linestyle": dashes, "marker": marker, "markersize": 4}
+    for colour, dashes, marker in zip(
+        [BLUE, RED, "#009E73", "#CC79A7", "#000000", "#E69F00"], ["-", "--", "-.", ":"] * 2, "os^Dvx", strict=False
+    )
+]
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    text: str = ""
+    table: Sequence[Mapping[str, object]] = ()
+    figures: Sequence[Figure] = ()
+
+
+def canvas(columns: int = 1, rows: int = 1, height: float = 3.6, **options: Any) -> tuple[Figure, list[Any]]:
+    figure = Figure(figsize=(6 if columns == 1 else 10, height * rows), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **options).ravel())
+    for panel in axes:
+        panel.grid(alpha=0.25)
+    return figure, axes
+
+
+def picture(figure: Figure, kind: str = "png") -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=110)
+    return buffer.getvalue()
+
+
+def settings_table(values: Mapping[str, object]) -> list[dict[str, object]]:
+    return [{"Setting": name, "Value": value} for name, value in values.items()]
+
+
+def render(title: str, sections: Sequence[Section]) -> str:
+    source = (resources.files(__package__) / "page.html.j2").read_text("utf-8")
+    template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
+    return template.render(title=title, sections=sections, encode=lambda f: base64.b64encode(picture(f)).decode())

@@ -1,0 +1,67 @@
+"""A model folder: `model.json`, the weights and the calibration."""
+
+import hashlib
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from decode_ray.errors import UserError
+from decode_ray.storage.folder import Folder
+from decode_ray.storage.provenance import check_format, stamp
+
+DESCRIPTION, WEIGHTS, CALIBRATION = FILES = "model.json", "weights.safetensors", "calibration.safetensors"
+
+
+def model_folder(model: str | Path | Folder) -> Folder:
+    """The folder of a path, an s3:// URI or a `pretrained:` name."""
+    if str(model).startswith("pretrained:"):
+        shipped = resources.files("decode_ray") / "pretrained"
+        names = sorted(entry.name for entry in shipped.iterdir() if entry.is_dir())
+        if (name := str(model).removeprefix("pretrained:")) not in names:
+            raise UserError(f"{model} does not exist: the pretrained models are {' and '.join(names)}")
+        return Folder.at(str(shipped / name))
+    folder = Folder.at(model)
+    if not folder.has(DESCRIPTION):
+        raise UserError(f"{model} is not a finished model: it has no {DESCRIPTION}")
+    return folder
+
+
+def read_description(folder: Folder) -> dict[str, Any]:
+    return check_format(folder.read_json(DESCRIPTION), folder / DESCRIPTION)
+
+
+def read_background(folder: Folder) -> np.ndarray:
+    try:
+        return safetensors.numpy.load(folder.read(CALIBRATION))["scores"]
+    except (safetensors.SafetensorError, KeyError):
+        raise UserError(f"{folder / CALIBRATION} is damaged: run decode-ray calibrate to make it again") from None
+
+
+def write_background(folder: Folder, scores: np.ndarray) -> None:
+    folder.write(CALIBRATION, safetensors.numpy.save({"scores": np.asarray(scores, np.float32)}))
+
+
+def read_weights(folder: Folder, description: dict[str, Any]) -> dict[str, np.ndarray]:
+    content = folder.read(WEIGHTS)
+    if hashlib.sha256(content).hexdigest() != description.get("weights_sha256"):
+        raise UserError(f"{folder / WEIGHTS} is truncated or altered: its checksum is not the one in {DESCRIPTION}")
+    return safetensors.numpy.load(content)
+
+
+def write_model(folder: Folder, card: dict[str, Any], notes: dict[str, Any], weights: dict[str, np.ndarray]) -> None:
+    """Write a model that is not yet calibrated. The description goes last, and marks the folder as whole."""
+    content = safetensors.numpy.save(weights)
+    folder.write(WEIGHTS, content)
+    write_background(folder, np.empty(0))
+    checksum = hashlib.sha256(content).hexdigest()
+    folder.write_json(DESCRIPTION, stamp() | {"card": card, "notes": notes, "weights_sha256": checksum})
+
+
+def copy_model(source: Folder, target: Folder) -> None:
+    target.remove(DESCRIPTION)
+    for name in reversed(FILES):
+        target.write(name, source.read(name))

@@ -1,0 +1,91 @@
+"""The Parquet files of a dataset. Each holds one range of indices of one split, and says which in its name."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from decode_ray.config.physics import Source
+from decode_ray.errors import UserError
+from decode_ray.storage.folder import Folder
+
+_NAME = re.compile(r"(train|validation|test)/part-(\d{9})-(\d{9})\.parquet")
+_NOTES = b"decode_ray"
+SCALARS = pa.schema(
+    [
+        ("sample_id", pa.string()),
+        ("index", pa.int64()),
+        ("label", pa.int8()),
+        *((name, pa.float64()) for name in ("snr", "relative_amplitude", *Source.model_fields)),
+    ]
+)
+
+
+class Shard(NamedTuple):
+    split: str
+    start: int
+    stop: int
+
+    @classmethod
+    def named(cls, name: str) -> "Shard | None":
+        match = _NAME.fullmatch(name)
+        return cls(match[1], int(match[2]), int(match[3])) if match else None
+
+    @property
+    def name(self) -> str:
+        return f"{self.split}/part-{self.start:09d}-{self.stop:09d}.parquet"
+
+    @property
+    def rows(self) -> int:
+        return self.stop - self.start
+
+
+def write_shard(folder: Folder, shard: Shard, rows: Sequence[dict[str, Any]], notes: dict[str, Any]) -> None:
+    """Store `rows`, with `notes` in the footer, where a resumed run finds them again."""
+    batch = pa.RecordBatch.from_pylist(rows, SCALARS)
+    for name, value in rows[0].items():
+        if isinstance(value, np.ndarray):
+            tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.stack([row[name] for row in rows]))
+            batch = batch.append_column(name, tensors)
+    sink = pa.BufferOutputStream()
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
+    with pq.ParquetWriter(sink, batch.schema, **options) as writer:
+        writer.write_batch(batch)
+        writer.add_key_value_metadata({_NOTES: json.dumps(notes)})
+    folder.write(shard.name, sink.getvalue())
+
+
+def _damaged(folder: Folder, shard: Shard, cause: object) -> UserError:
+    return UserError(f"{folder / shard.name} is damaged ({cause}): delete it, and run generate again to rebuild it")
+
+
+def read_notes(folder: Folder, shard: Shard) -> dict[str, Any]:
+    try:
+        footer = pq.read_metadata(folder.path(shard.name), filesystem=folder.filesystem)
+        return dict(json.loads(footer.metadata[_NOTES]))
+    except (OSError, KeyError, pa.ArrowException) as error:
+        raise _damaged(folder, shard, error) from None
+
+
+def as_arrays(table: pa.Table) -> dict[str, np.ndarray]:
+    """Each column as a NumPy array: (rows, channels, length) for features, and NaN for a null."""
+    arrays = {}
+    for name in table.column_names:
+        column = table[name].combine_chunks()
+        is_tensor = isinstance(column, pa.FixedShapeTensorArray)
+        arrays[name] = column.to_numpy_ndarray() if is_tensor else column.to_numpy(zero_copy_only=False)
+    return arrays
+
+
+def read_shard(folder: Folder, shard: Shard, columns: Sequence[str]) -> pa.Table:
+    try:
+        with pq.ParquetFile(
+            folder.path(shard.name), filesystem=folder.filesystem, page_checksum_verification=True
+        ) as f:
+            return f.read(list(columns), use_threads=False)
+    except (OSError, pa.ArrowException) as error:
+        raise _damaged(folder, shard, error) from None
