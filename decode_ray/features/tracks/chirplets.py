@@ -14,17 +14,23 @@ import numpy as np
 import scipy.fft
 
 from decode_ray.compute.device import Array, Device
-from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, f32, helper, kernel, sync
+from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, f32, helper, kernel
 
 FRAMES_PER_HOP = 8
 LANES_PER_BIN = 12  # lanes in one frequency bin of a frame
 DRIFT_STEP = 4.5  # lanes a hop, between one de-chirped spectrogram and the next: it loses 8 % on average
 MEAN_POWER = 24  # of noise, in the integers that power is kept in
+HANN_DIP = 0.604  # read linearly at x between two bins, a tone is weaker by this times x (1 − x)
 MOST_POWER = 511  # so that 64 of them add up within 16 bits
 
-_TAPS = 2 * FRAMES_PER_HOP - 1
+_REACH = FRAMES_PER_HOP - 1
+_TAPS = 2 * _REACH + 1
+_FINE = (np.arange(LANES_PER_BIN) + 0.5) / LANES_PER_BIN - 0.5
 _EARLY_FRAMES = FRAMES_PER_HOP // 2 - 1  # the first segment starts before the record does, and wraps round
-_TILE = 256
+_TILE = 128
+_SUM_REAL, _SUM_IMAG, _GAP_REAL, _GAP_IMAG, _MIDDLE = (k * _REACH * _TILE for k in range(5))
+_POWER = _MIDDLE + 2 * _TILE
+_GPU_ROWS = 1024
 _SPARE = 512  # room for reads beyond the first and last frame's bins
 
 
@@ -93,66 +99,101 @@ def _split(frames: Array, planes: Array, hops: int) -> None:
 
 @helper
 def _tap(offsets: Array, weights: Array, first: int, tap: int) -> Any:
-    return first + offsets[at(tap)], weights[at(2 * tap)], weights[at(2 * tap + 1)]
+    i = 4 * tap
+    return first + offsets[at(tap)], weights[at(i)], weights[at(i + 1)], weights[at(i + 2)], weights[at(i + 3)]
 
 
 @helper
-def _add_tap(total: Any, tap: Any, real: Array, imag: Array, lane: int) -> Any:
-    x, y = real[at(tap[0] + lane)], imag[at(tap[0] + lane)]
-    return total[0] + tap[1] * x - tap[2] * y, total[1] + tap[1] * y + tap[2] * x
+def _dechirped(tap: Any, real: Array, imag: Array, lane: int) -> Any:
+    """One frame's value on the chirp, from the bins on either side."""
+    a, b = real[at(tap[0] + lane)], imag[at(tap[0] + lane)]
+    c, d = real[at(tap[0] + lane + 1)], imag[at(tap[0] + lane + 1)]
+    return tap[1] * a - tap[2] * b + tap[3] * c - tap[4] * d, tap[1] * b + tap[2] * a + tap[3] * d + tap[4] * c
+
+
+@helper
+def _seven(table: Array, i: int) -> Any:
+    return table[i], table[i + 1], table[i + 2], table[i + 3], table[i + 4], table[i + 5], table[i + 6]
+
+
+@helper
+def _dot(w: Any, work: Array, i: int) -> Any:
+    near = w[0] * work[at(i)] + w[1] * work[at(i + _TILE)] + w[2] * work[at(i + 2 * _TILE)]
+    far = w[3] * work[at(i + 3 * _TILE)] + w[4] * work[at(i + 4 * _TILE)] + w[5] * work[at(i + 5 * _TILE)]
+    return near + far + w[6] * work[at(i + 6 * _TILE)]
+
+
+@helper
+def _packed(work: Array, i: int) -> Any:
+    """Four lanes' power as the four int16 of one little-endian int64."""
+    most = f32(MOST_POWER)
+    a, b = np.int32(min(work[at(i)], most)), np.int32(min(work[at(i + _TILE)], most))
+    c, d = np.int32(min(work[at(i + 2 * _TILE)], most)), np.int32(min(work[at(i + 3 * _TILE)], most))
+    return np.int64(a) | (np.int64(b) << 16) | (np.int64(c) << 32) | (np.int64(d) << 48)
 
 
 @kernel
-def _chirplet_power(planes: Array, offsets: Array, weights: Array, scratch: Array, power: Array, length: int) -> None:
-    tiles = (length + _TILE - 1) // _TILE
-    drifts = len(offsets) // (LANES_PER_BIN * _TAPS)
+def _chirplet_power(
+    planes: Array, offsets: Array, weights: Array, turns: Array, gains: Array, scratch: Array, power: Array, length: int
+) -> None:
+    """Each bin's fifteen de-chirped frames give twelve lanes, by a Fourier sum folded about its middle both ways."""
+    tiles, drifts = (length + _TILE - 1) // _TILE, len(gains)
     work = scratch[ROW]
     for job in range(ROW, tiles * drifts, ROWS):
         first, drift = job // drifts * _TILE, job % drifts
-        for lane in range(LANE, _TILE * LANES_PER_BIN, LANES):
-            work[at(2 * _TILE + lane)] = f32(0.5)
-        sync()
+        for fine in range(LANES_PER_BIN):
+            for lane in range(LANE, _TILE, LANES):
+                work[at(_POWER + fine * _TILE + lane)] = f32(0.5)
         for channel in range(2):
-            real, imag = planes[2 * channel], planes[2 * channel + 1]
-            for fine in range(LANES_PER_BIN):
+            real, imag, centre = planes[2 * channel], planes[2 * channel + 1], drift * _TAPS + _REACH
+            middle = _tap(offsets, weights, first, centre)
+            for lane in range(LANE, _TILE, LANES):
+                x = _dechirped(middle, real, imag, lane)
+                work[at(_MIDDLE + lane)] = x[0]
+                work[at(_MIDDLE + _TILE + lane)] = x[1]
+            for k in range(_REACH):
+                later = _tap(offsets, weights, first, centre + k + 1)
+                earlier = _tap(offsets, weights, first, centre - k - 1)
                 for lane in range(LANE, _TILE, LANES):
-                    work[at(lane)], work[at(_TILE + lane)] = f32(0), f32(0)
-                for tap in range((drift * LANES_PER_BIN + fine) * _TAPS, (drift * LANES_PER_BIN + fine + 1) * _TAPS, 5):
-                    a, b = _tap(offsets, weights, first, tap), _tap(offsets, weights, first, tap + 1)
-                    c, d = _tap(offsets, weights, first, tap + 2), _tap(offsets, weights, first, tap + 3)
-                    e = _tap(offsets, weights, first, tap + 4)
-                    for lane in range(LANE, _TILE, LANES):
-                        total = _add_tap((work[at(lane)], work[at(_TILE + lane)]), a, real, imag, lane)
-                        total = _add_tap(_add_tap(total, b, real, imag, lane), c, real, imag, lane)
-                        total = _add_tap(_add_tap(total, d, real, imag, lane), e, real, imag, lane)
-                        work[at(lane)], work[at(_TILE + lane)] = total
+                    x, y = _dechirped(later, real, imag, lane), _dechirped(earlier, real, imag, lane)
+                    work[at(_SUM_REAL + k * _TILE + lane)] = x[0] + y[0]
+                    work[at(_SUM_IMAG + k * _TILE + lane)] = x[1] + y[1]
+                    work[at(_GAP_REAL + k * _TILE + lane)] = x[0] - y[0]
+                    work[at(_GAP_IMAG + k * _TILE + lane)] = x[1] - y[1]
+            for pair in range(LANES_PER_BIN // 2):
+                cos, sin = _seven(turns, 2 * pair * _REACH), _seven(turns, (2 * pair + 1) * _REACH)
+                above, below = LANES_PER_BIN // 2 + pair, LANES_PER_BIN // 2 - 1 - pair
+                gain_above, gain_below = gains[drift, above], gains[drift, below]
                 for lane in range(LANE, _TILE, LANES):
-                    x, y = work[at(lane)], work[at(_TILE + lane)]
-                    work[at((2 + fine) * _TILE + lane)] += x * x + y * y
-        start = (drift * length + first) * LANES_PER_BIN
+                    even_x = work[at(_MIDDLE + lane)] + _dot(cos, work, _SUM_REAL + lane)
+                    even_y = work[at(_MIDDLE + _TILE + lane)] + _dot(cos, work, _SUM_IMAG + lane)
+                    odd_x, odd_y = _dot(sin, work, _GAP_IMAG + lane), -_dot(sin, work, _GAP_REAL + lane)
+                    a, b, c, d = even_x + odd_x, even_y + odd_y, even_x - odd_x, even_y - odd_y
+                    work[at(_POWER + above * _TILE + lane)] += gain_above * (a * a + b * b)
+                    work[at(_POWER + below * _TILE + lane)] += gain_below * (c * c + d * d)
+        start = 3 * (drift * length + first)
         for lane in range(LANE, min(_TILE, length - first), LANES):
-            for fine in range(LANES_PER_BIN):
-                value = min(work[at((2 + fine) * _TILE + lane)], f32(MOST_POWER))
-                power[at(start + lane * LANES_PER_BIN + fine)] = np.int16(np.int32(value))
-        sync()
+            power[at(start + 3 * lane)] = _packed(work, _POWER + lane)
+            power[at(start + 3 * lane + 1)] = _packed(work, _POWER + 4 * _TILE + lane)
+            power[at(start + 3 * lane + 2)] = _packed(work, _POWER + 8 * _TILE + lane)
 
 
 @functools.cache
-def _taps(drift: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each lane of a bin, which bin of each frame to read and its weight: the least-squares fit to a chirplet."""
-    steps = 32
-    time = (np.arange(-FRAMES_PER_HOP * steps, FRAMES_PER_HOP * steps) + 0.5) / steps  # in frames
-    centres = np.arange(_TAPS) - _TAPS // 2
-    hann = np.cos(np.pi / 2 * np.clip(time[:, None] - centres, -1, 1)) ** 2
+def _taps(drift: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which two bins of each frame to read, their weights, and the gain that sets each lane's mean power in noise."""
     rate = drift * DRIFT_STEP / LANES_PER_BIN / FRAMES_PER_HOP  # in bins a frame. A bin is half a turn a frame.
-    shifts, weights = [], []
-    for fine in np.arange(LANES_PER_BIN) / LANES_PER_BIN:
-        chirplet = np.cos(np.pi / 2 * time / FRAMES_PER_HOP) * np.exp(1j * np.pi * (fine + rate * time / 2) * time)
-        shifts.append(np.rint(fine + rate * centres).astype(int))
-        atoms = hann * np.exp(1j * np.pi * shifts[-1] * time[:, None])
-        fit = np.linalg.solve(atoms.conj().T @ atoms, atoms.conj().T @ chirplet)
-        weights.append(fit.conj() * math.sqrt(MEAN_POWER / 2 * 0.75 * steps) / np.linalg.norm(atoms @ fit))
-    return np.array(shifts), np.array(weights)
+    centres, middle = np.arange(-_REACH, _REACH + 1), 0.5 - 0.5 / LANES_PER_BIN
+    shifts, part = np.divmod(middle + rate * centres, 1)
+    bins = shifts[:, None] + [0, 1]
+    sizes = np.cos(np.pi / 2 * centres / FRAMES_PER_HOP) / (1 - HANN_DIP * part * (1 - part))
+    angles = np.pi * ((middle + rate * centres / 2)[:, None] - bins) * centres[:, None]
+    weights = sizes[:, None] * np.stack([1 - part, part], axis=1) * np.exp(-1j * angles)
+    steps = 32
+    time = (np.arange(-FRAMES_PER_HOP * steps, FRAMES_PER_HOP * steps) + 0.5)[:, None, None] / steps  # in frames
+    hann = np.cos(np.pi / 2 * np.clip(time - centres[:, None], -1, 1)) ** 2
+    templates = (hann * weights * np.exp(-1j * np.pi * bins * time)).sum(axis=2)
+    templates = templates @ np.exp(-1j * np.pi * np.outer(centres, _FINE))
+    return shifts.astype(int), weights, MEAN_POWER / 2 * 0.75 * steps / np.sum(abs(templates) ** 2, axis=0)
 
 
 class Chirplets:
@@ -160,13 +201,15 @@ class Chirplets:
 
     def __init__(self, grid: Grid, samples: int, device: Device) -> None:
         self._grid, self._device = grid, device
-        shifts, weights = (
-            np.array(part) for part in zip(*map(_taps, grid.first_drift + np.arange(grid.drifts)), strict=True)
-        )
+        rates = range(grid.first_drift, grid.first_drift + grid.drifts)
+        shifts, weights, gains = (np.array(part) for part in zip(*map(_taps, rates), strict=True))
         tap = np.arange(_TAPS)
         offsets = _SPARE + (tap % FRAMES_PER_HOP * (grid.hops + 1) + tap // FRAMES_PER_HOP) * grid.bins + shifts
         self._offsets = device.xp.asarray(offsets.ravel().astype(np.int32))
         self._weights = device.xp.asarray(weights.astype(np.complex64).ravel().view(np.float32))
+        angles = np.pi * np.outer(_FINE[LANES_PER_BIN // 2 :], np.arange(1, _REACH + 1))
+        self._turns = device.xp.asarray(np.hstack([np.cos(angles), np.sin(angles)]).ravel().astype(np.float32))
+        self._gains = device.xp.asarray(gains.astype(np.float32))
         # The scale gives white noise of unit variance a mean power of 1 in each bin of a frame.
         scale = math.sqrt(grid.bins * grid.frames / 2 / samples / (0.375 * grid.bins))
         hann = scale * np.sin(np.pi * np.arange(grid.bins) / grid.bins) ** 2
@@ -190,6 +233,7 @@ class Chirplets:
         planes = xp.zeros((4, (grid.frames + FRAMES_PER_HOP) * grid.bins + 2 * _SPARE), np.float32)
         _split(grid.frames + FRAMES_PER_HOP, frames, planes, grid.hops)
         length = grid.hops * grid.bins
-        rows = -(-length // _TILE) * grid.drifts if self._device.is_gpu else 1
-        scratch = xp.empty((rows, (2 + LANES_PER_BIN) * _TILE), np.float32)
-        _chirplet_power(rows, planes, self._offsets, self._weights, scratch, power, length)
+        rows = min(_GPU_ROWS, -(-length // _TILE) * grid.drifts) if self._device.is_gpu else 1
+        scratch = xp.empty((rows, _POWER + LANES_PER_BIN * _TILE), np.float32)
+        tables = self._offsets, self._weights, self._turns, self._gains
+        _chirplet_power(rows, planes, *tables, scratch, power.view(np.int64), length)

@@ -1,62 +1,89 @@
 """From a whitened observation to the network's input."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import ndtri_exp
 
-from decode_ray.compute.device import Array, Device, device_of, to_host
+from decode_ray.compute.device import Array, Device, device_of
 from decode_ray.config.physics import Sampling
 from decode_ray.features.record import CLEAN_BAND
-from decode_ray.features.tracks.banks import BANKS, banks_for
-from decode_ray.features.tracks.chirplets import Chirplets
-from decode_ray.features.tracks.templates import shapes_of
+from decode_ray.features.tracks.banks import banks_for
+from decode_ray.features.tracks.cells import CELLS, cells_of, excess_power
+from decode_ray.features.tracks.ladder import RUNGS, UNTRIED, Findings, Ladder
 from decode_ray.features.tracks.track import Track
-from decode_ray.features.tracks.tree import Tree
 
-CHANNELS = len(BANKS)
-CELLS = 128
+_PACES = ("slow", "steady", "fast")
+_PACE_OF_BANK = (0, 0, 0, 1, 1, 2, 2, 2, 2)
+CHANNEL_NAMES = (*(f"{rung}_{pace}" for rung in RUNGS for pace in _PACES), "best", "excess_power")
+CHANNELS = len(CHANNEL_NAMES)
 
-
-def cell_frequencies_hz(sampling: Sampling) -> np.ndarray:
-    return np.geomspace(4e-6, CLEAN_BAND * sampling.nyquist_hz, CELLS)
+_SINGLE_TRACK_CHANNELS = 2 * len(_PACES)
+_LOG_SEARCHES = 3.2  # all the banks and rungs together pass a score as often as exp(3.2) independent ones would
+_HIGHEST_SCORE = 100.0  # the features level off here, where a detection is beyond doubt
+_SAME_TRACK_LANES = 3
 
 
 @dataclass(frozen=True)
 class TrackSearch:
-    features: np.ndarray
-    tracks: list[Track]
+    """What the search found in one observation."""
+
+    features: np.ndarray  # (CHANNELS, CELLS) float32
+    findings: tuple[Findings, ...] = field(default=(), repr=False)
 
     def strongest(self, count: int) -> list[Track]:
-        return sorted(self.tracks, key=lambda track: -track.significance)[:count]
+        """Up to `count` tracks, best first, no two of which meet."""
+        ranked = [(score, found, i) for found in self.findings for i, score in enumerate(found.scores.max(axis=0))]
+        tracks: list[Track] = []
+        for score, found, i in sorted(ranked, key=lambda entry: -entry[0]):
+            if len(tracks) >= count:
+                break
+            bank, start_s = found.bank, float(found.first_hop[i] * found.bank.hop_s)
+            track = Track(start_s, start_s + bank.span * bank.hop_s, tuple(found.terms_hz[i].tolist()), _sigmas(score))
+            if not any(track.meets(other, _SAME_TRACK_LANES * bank.lane_hz) for other in tracks):
+                tracks.append(track)
+        return tracks
+
+
+def _sigmas(score: float) -> float:
+    log_rate = _LOG_SEARCHES - score
+    log_chance = log_rate if log_rate < -20 else np.log(-np.expm1(-np.exp(log_rate)))
+    return max(0.0, -float(ndtri_exp(log_chance)))
 
 
 @functools.lru_cache(maxsize=2)
-def _plan(sampling: Sampling, device: Device) -> list:
-    plans = []
-    for bank in banks_for(sampling):
-        tree = Tree(shapes_of(bank), bank.span, round(sampling.duration_s / bank.hop_s), device)
-        plans.append((bank, tree, Chirplets(tree.grid, sampling.samples, device)))
-    return plans
+def _ladders(sampling: Sampling, device: Device) -> list[Ladder]:
+    return [Ladder(bank, sampling, device) for bank in banks_for(sampling)]
 
 
 def search_tracks(white: Array, sampling: Sampling) -> TrackSearch:
+    """Search (2, samples) whitened A and E, whose noise has unit variance, on the device that holds them."""
+    if white.shape != (2, sampling.samples):
+        raise ValueError(f"expected two channels of {sampling.samples} samples, not an array of shape {white.shape}")
     device = device_of(white)
-    xp, plans = device.xp, _plan(sampling, device)
-    spectrum = device.fft.rfft(white)[:, : int(CLEAN_BAND * sampling.samples / 2)]
-    work = xp.empty(max(tree.work_size for _, tree, _ in plans), np.int16)
-    features, tracks = np.zeros((CHANNELS, CELLS), np.float32), []
-    for channel, (bank, tree, chirplets) in enumerate(plans):
-        power, peaks = xp.empty(tree.grid.size, np.int16), xp.empty(tree.peak_count, np.int32)
-        chirplets.power(chirplets.frames(spectrum), power)
-        tree.search(power, work, peaks)
-        seeds = tree.seeds(to_host(peaks), bank.candidates)
-        cells = np.searchsorted(cell_frequencies_hz(sampling)[:-1], seeds.terms[:, 0] * bank.lane_hz)
-        np.maximum.at(features[channel], cells, seeds.sigmas - np.sqrt(2 * np.log(tree.templates)) + 3)
-        for hop, terms, sigma in zip(seeds.first_hop[:4], seeds.terms, seeds.sigmas, strict=False):
-            tracks.append(Track(hop * bank.hop_s, (hop + bank.span) * bank.hop_s, tuple(terms * bank.lane_hz), sigma))
-    return TrackSearch(features, tracks)
+    xp, ladders = device.xp, _ladders(sampling, device)
+    spectrum = xp.ascontiguousarray(device.fft.rfft(xp.asarray(white, np.float32)))
+    excess = excess_power(spectrum, sampling)
+    if not np.isfinite(excess).all():
+        raise ValueError("the whitened observation holds values that are not finite")
+
+    clean = spectrum[:, : int(CLEAN_BAND * sampling.samples / 2)]
+    power = xp.empty(max(ladder.tree.grid.size for ladder in ladders), np.int16)
+    work = xp.empty(max(ladder.tree.work_size for ladder in ladders), np.int16)
+    findings = tuple(ladder.climb(clean, power, work) for ladder in ladders)
+
+    scores = np.full((len(RUNGS), len(_PACES), CELLS), UNTRIED)
+    for pace, found in zip(_PACE_OF_BANK, findings, strict=True):
+        cells = cells_of(found.terms_hz[:, 0], sampling)
+        for rung, values in zip(scores, found.scores, strict=True):
+            np.maximum.at(rung[pace], cells, values)
+    maps = np.minimum([*scores.reshape(-1, CELLS), scores.max(axis=(0, 1))], _HIGHEST_SCORE)
+    # Near 0 where there is nothing, near 2 at the loudest place in noise, and about linear around the threshold.
+    heights = 8 * np.log1p(np.logaddexp(0, maps + 2) / 8)
+    return TrackSearch(np.vstack([heights, np.arcsinh(excess / 4) * 4]).astype(np.float32), findings)
 
 
 def loudest_track(features: np.ndarray) -> np.ndarray:
-    return features.max(axis=(1, 2))
+    """For (batch, CHANNELS, CELLS) features, the height of the most significant single track: no combs, no learning."""
+    return features[:, :_SINGLE_TRACK_CHANNELS].max(axis=(1, 2))

@@ -1,5 +1,6 @@
 """The shapes of the tracks in a bank: a lattice in drift and curvature, bent as an inspiral bends."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -7,14 +8,17 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from decode_ray.features.tracks.banks import Bank
+from decode_ray.features.tracks.weights import off_ridge
 
 CHUNK = 256  # frequencies that are searched together
 TERMS = 6  # Legendre coefficients that describe a track
-BRAKING = (1.45, 3.9)  # κ = f f̈ / ḟ²: 11/3 on a circular orbit, and about 1.5 at an eccentricity of 0.8
+BRAKING = (1.5, 3.9)  # κ = f f̈ / ḟ²: 11/3 on a circular orbit, and about 1.5 at an eccentricity of 0.8
 
-_BAND_RATIO = 1.35
+_BAND_RATIO = 1.2
+_DEEP_REACH = 0.42  # how far from the ridge of `off_ridge` the fastest shapes are tried
+_STRIP = 28
 _MOST_RISE = 0.5  # of the frequency, within one track. Beyond it κ is too far from constant.
-_ORBITAL_SPEED = 1e-4  # of light: the largest Doppler shift
+ORBITAL_SPEED = 1e-4  # of light: the largest Doppler shift
 _NODES, _WEIGHTS = legendre.leggauss(8)
 _FIT = legendre.legvander(_NODES, TERMS - 1) * _WEIGHTS[:, None] * (np.arange(TERMS) + 0.5)
 
@@ -26,6 +30,18 @@ class Shapes:
     first_lane: int
     chunks: int
     terms: np.ndarray  # (shapes, TERMS), in lanes, over the track's time mapped to [−1, 1]
+
+
+@functools.cache
+def _basis(points: int) -> tuple[np.ndarray, np.ndarray]:
+    x = (2 * np.arange(points) + 1) / points - 1
+    return legendre.legval(x, np.eye(TERMS)), legendre.legval(x, legendre.legder(np.eye(TERMS))) * 2 / points
+
+
+def sampled(terms: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each track's lane in the middle of `points` equal steps, and its drift there in lanes a step."""
+    values, slopes = _basis(points)
+    return terms @ values, terms @ slopes
 
 
 def inspiral_law(rate: np.ndarray, braking: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -49,8 +65,8 @@ def matching_law(frequency: np.ndarray, linear: np.ndarray, quadratic: np.ndarra
 def _lattice(bank: Bank, low: float, high: float) -> np.ndarray:
     """The shapes for tracks whose mean frequency lies between lanes `low` and `high`."""
     middle = (low + high) / 2
-    doppler = _ORBITAL_SPEED * middle * min(1.0, bank.span * bank.hop_s / 3e7) ** 2
-    slowest, fastest = (drift * bank.span * bank.hop_s / bank.lane_hz / 2 for drift in bank.drift_hz_s)
+    doppler = ORBITAL_SPEED * middle * min(1.0, bank.span * bank.hop_s / 3e7) ** 2
+    slowest, wide, fastest = (drift * bank.span * bank.hop_s / bank.lane_hz / 2 for drift in bank.drift_hz_s)
     fastest = max(slowest, min(fastest, _MOST_RISE * middle / 2))
     # A body-centred cubic lattice, whose cube is one lane wide in the root-mean-square change of frequency.
     steps = math.sqrt(3), math.sqrt(5)
@@ -58,13 +74,19 @@ def _lattice(bank: Bank, low: float, high: float) -> np.ndarray:
     for half in range(round(2 * (slowest - doppler) / steps[0]), round(2 * (fastest + doppler) / steps[0]) + 1):
         linear, stagger = half * steps[0] / 2, half % 2 / 2
         least = BRAKING[0] * linear**2 / (3 * high) - doppler
-        most = BRAKING[1] * linear**2 / (3 * max(low, middle / 2)) + doppler
+        deep = linear > wide + doppler + steps[0]
+        if deep and off_ridge(bank, middle, linear) > _DEEP_REACH:
+            continue
+        braking = min(BRAKING[1], BRAKING[0] + 2 * bank.braking_spread) if deep else BRAKING[1]
+        most = braking * linear**2 / (3 * max(low, middle / 2)) + doppler
         whole = np.arange(round(least / steps[1] - stagger + 0.2), round(most / steps[1] - stagger - 0.2) + 1)
         whole = whole if len(whole) else np.array([round((least + most) / 2 / steps[1] - stagger)])
         rows.append(np.stack(np.broadcast_arrays(stagger, linear, (whole + stagger) * steps[1]), axis=1))
     leading = np.concatenate(rows)
-    rate, braking = matching_law(np.array(middle), leading[:, 1], leading[:, 2])
-    terms = inspiral_law(rate[:, None], braking[:, None], _NODES) @ _FIT
+    # In strips of drift, so that shapes which follow one another share their pieces while those are in the cache.
+    leading = leading[np.lexsort((leading[:, 2], leading[:, 1] // _STRIP))]
+    rate, brakings = matching_law(np.array(middle), leading[:, 1], leading[:, 2])
+    terms = inspiral_law(rate[:, None], brakings[:, None], _NODES) @ _FIT
     return np.hstack([leading, middle * terms[:, 3:] / terms[:, :1]])
 
 

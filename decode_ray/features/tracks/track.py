@@ -13,7 +13,7 @@ class Track:
     start_s: float
     stop_s: float
     terms_hz: tuple[float, ...]  # its frequency as a Legendre series from start to stop
-    significance: float  # in Gaussian sigmas, as if this were the only track tried
+    significance: float  # in Gaussian sigmas, with the support of its harmonics, allowing for all the tracks tried
 
     @property
     def _curve(self) -> Legendre:

@@ -12,15 +12,18 @@ from scipy.special import gammainccinv
 
 from decode_ray.compute.device import Array, Device
 from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, kernel, sync
+from decode_ray.features.tracks.banks import Bank
 from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, Grid
 from decode_ray.features.tracks.significance import OVERLAP, sigmas
-from decode_ray.features.tracks.templates import CHUNK, TERMS, Shapes
+from decode_ray.features.tracks.templates import CHUNK, TERMS, Shapes, shapes_of
+from decode_ray.features.tracks.weights import weight
 
 _RADIX = 8
 _GROUP = 256  # shapes in a neighbourhood
 _PARTS = 4  # neighbourhoods in a chunk
 _PART = CHUNK // _PARTS
 _PIECE_STEPS = np.array([0.5, 0.6, 0.8])  # root-mean-square lanes between pieces, in mean, drift and curvature
+_SPARE_PEAKS = 4
 _GPU_PIECES_BYTES = 2**28
 _NOISE_SUM = _RADIX**2 * MEAN_POWER
 
@@ -84,6 +87,7 @@ class Seeds:
     first_hop: np.ndarray
     terms: np.ndarray  # (seeds, TERMS) Legendre coefficients, in lanes
     sigmas: np.ndarray
+    log_weights: np.ndarray  # 0 for a template of average weight
 
 
 def _pieces_of(shapes: Shapes, span: int) -> tuple[np.ndarray, ...]:
@@ -115,11 +119,12 @@ def _pieces_of(shapes: Shapes, span: int) -> tuple[np.ndarray, ...]:
 class Tree:
     """The tables that sum one bank's tracks, which start every half span."""
 
-    def __init__(self, parts: list[Shapes], span: int, hops: int, device: Device) -> None:
-        self._span, self._device = span, device
+    def __init__(self, bank: Bank, hops: int, device: Device) -> None:
+        parts, span = shapes_of(bank), bank.span
+        self._bank, self._span, self._device = bank, span, device
         self._windows = 2 * hops // span - 1
         self._terms = np.concatenate([part.terms for part in parts]).astype(np.float32)
-        pieces, tracks, jobs, first_lanes = [], [], [], []
+        pieces, tracks, jobs, first_lanes, weights = [], [], [], [], []
         size = shape = 0
         for part in parts:
             hop, lane, drift, members, shifts = _pieces_of(part, span)
@@ -131,29 +136,31 @@ class Tree:
             pieces.append((start, length, hop, lane + (part.first_lane + low)[:, None], drift))
             tracks.append(start[members] + shifts - low[members])
             for chunk in range(0, part.chunks * CHUNK, CHUNK):
-                for first in range(0, len(members), _GROUP):
-                    count = min(_GROUP, len(members) - first)
-                    jobs.append((shape + first, shape + first + count, chunk, self._floor(count)))
-                    first_lanes.append(part.first_lane + chunk)
+                firsts = np.arange(0, len(members), _GROUP)
+                jobs += [(shape + first, shape + min(first + _GROUP, len(members)), chunk) for first in firsts]
+                first_lanes += [part.first_lane + chunk] * len(firsts)
+                chances = weight(bank, np.array(first_lanes[-1] + CHUNK / 2), part.terms[:, 1], part.terms[:, 2])
+                weights.append(np.add.reduceat(chances, firsts))
             size, shape = size + int(length.sum()), shape + len(members)
         start, length, hop, lane, drift = (np.concatenate(column) for column in zip(*pieces, strict=True))
         lanes = lane.min(), (lane.max(axis=1) + length).max()
-        self.grid = grid = Grid.covering(hops, lanes, (drift.min(), np.quantile(drift, 0.995)))
+        self.grid = grid = Grid.covering(hops, lanes, (drift.min(), np.quantile(drift, 0.98)))
         layer = np.clip(np.rint(drift / DRIFT_STEP).astype(np.int64) - grid.first_drift, 0, grid.drifts - 1)
         sources = (layer * hops + hop) * grid.lanes + lane - grid.first_lane
-        tables = np.column_stack([start, length, sources]), np.concatenate(tracks), np.array(jobs)
+        sizes, shares = np.diff(np.array(jobs)[:, :2])[:, 0], np.concatenate(weights)
+        self.templates = self._windows * CHUNK * int(sizes.sum())
+        self._mean_weight = shares.sum() / sizes.sum()
+        # Noise passes these floors a few times as often as there are seeds to choose, and most where weights are high.
+        chance = np.minimum(_SPARE_PEAKS * bank.followed[0] / self.templates * shares / sizes / self._mean_weight, 0.3)
+        order = 2 * span / OVERLAP
+        floors = gammainccinv(order, chance) / order * _NOISE_SUM
+        tables = np.column_stack([start, length, sources]), np.concatenate(tracks), np.column_stack([jobs, floors])
         self._pieces, self._tracks, self._jobs = (device.xp.asarray(np.ascontiguousarray(t, np.int32)) for t in tables)
-        self._first_shapes, self._first_lanes = tables[2][:, 0], np.array(first_lanes)
+        self._first_shapes, self._first_lanes = np.array(jobs)[:, 0], np.array(first_lanes)
         self._size = size
         self._slots = min(self._windows, max(1, _GPU_PIECES_BYTES // (2 * size))) if device.is_gpu else 1
-        self.templates = self._windows * CHUNK * int(np.sum(tables[2][:, 1] - tables[2][:, 0]))
         self.peak_count = self._windows * len(jobs) * _PARTS
         self.work_size = self._slots * size
-
-    def _floor(self, shapes: int) -> int:
-        """The sum that noise passes in about one neighbourhood in five."""
-        order = 2 * self._span / OVERLAP
-        return int(gammainccinv(order, 0.3 / (shapes * _PART)) / order * _NOISE_SUM)
 
     def search(self, power: Array, work: Array, peaks: Array) -> None:
         """Fill `peaks` with each neighbourhood's best sum, lane and shape, packed in 15, 8 and 8 bits, or with 0."""
@@ -166,13 +173,14 @@ class Tree:
             _sum_pieces(count * len(self._pieces), power, self._pieces, pieces, first, count, stride)
             _best_tracks(rows, pieces, self._tracks, self._jobs, scratch, peaks, first, count)
 
-    def seeds(self, peaks: np.ndarray, count: int) -> Seeds:
-        """The best `count` of the `peaks`, or as many as passed their floor."""
+    def seeds(self, peaks: np.ndarray) -> Seeds:
+        """The likeliest of the `peaks`."""
         index = np.flatnonzero(peaks)
-        index = index[np.argsort(-peaks[index], kind="stable")[:count]]
         packed = peaks[index]
         window, job = np.divmod(index // _PARTS, len(self._first_shapes))
         terms = self._terms[self._first_shapes[job] + packed % _GROUP].astype(np.float64)
         terms[:, 0] += self._first_lanes[job] + packed // _GROUP % CHUNK
-        ratio = packed // (_GROUP * CHUNK) / _NOISE_SUM
-        return Seeds(window * (self._span // 2), terms, sigmas(ratio, 2 * self._span / OVERLAP))
+        heights = sigmas(packed // (_GROUP * CHUNK) / _NOISE_SUM, 2 * self._span / OVERLAP)
+        log_weights = np.log(weight(self._bank, terms[:, 0], terms[:, 1], terms[:, 2]) / self._mean_weight)
+        best = np.argsort(-(heights**2 / 2 + log_weights), kind="stable")[: self._bank.followed[0]]
+        return Seeds(window[best] * (self._span // 2), terms[best], heights[best], log_weights[best])

@@ -1,0 +1,192 @@
+"""The other harmonics of a candidate track, sought where an eccentric orbit would put them.
+
+If the candidate is harmonic n, its frequency is f = (n + g) f_r, where f_r is the radial frequency and g f_r comes
+from precession. Harmonic n + j lies at f + j f_r. As the orbit shrinks g grows as f^ε, and ε follows from the track's
+own curvature. So a comb has two free numbers, n and g, and a narrow range of ε.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from decode_ray.compute.device import Array, Device, to_host
+from decode_ray.compute.kernels import GPU_LANES, LANE, LANES, ROW, ROWS, at, f32, helper, kernel, log, sync
+from decode_ray.features.tracks.banks import Bank
+from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, Grid
+from decode_ray.features.tracks.coherent import Refined
+from decode_ray.features.tracks.significance import OVERLAP, sigmas
+from decode_ray.features.tracks.templates import sampled
+
+_PIECES = 8
+_BLOCK = 64
+_MOST_TEETH = 7  # on either side
+_RADIAL_STEP = 1.4  # lanes by which the outermost harmonic moves from one trial to the next
+_LEAST_PRECESSION = 0.23
+_OWN_SUMS = 4  # harmonics below this drift too differently from the rest to share their sums
+_MARGIN = 4
+_CLOSEST_TEETH = 3  # lanes: any closer, and they would count the same power twice
+_TILE = 256
+
+
+def teeth(harmonic: Any) -> tuple[Any, Any]:
+    """The first and last j that are summed. The more eccentric the orbit, the higher and broader its spectrum."""
+    return -np.minimum(_MOST_TEETH, harmonic // 3), np.minimum(_MOST_TEETH, (harmonic + 1) // 2)
+
+
+@helper
+def _radial(frequency: Any, log_rise: Any, harmonic: Any, precession: Any, growth: Any) -> Any:
+    x = growth * (f32(0.85) + f32(0.9) * precession) * log_rise  # ε, as fitted to 5PN inspirals
+    return frequency / (harmonic + precession * (f32(1) + x * (f32(1) + x * (f32(0.5) + x * f32(1 / 6)))))
+
+
+@kernel
+def _best_combs(
+    power: Array, curves: Array, plans: Array, grid: Array, sums: Array, middles: Array, tiles: Array, best: Array
+) -> None:
+    """`curves` holds each seed's first hop, mean lane, and range of growth; then its lanes and drifts at each hop."""
+    hops, first_lane, lanes, first_drift, drifts = grid[0], grid[1], grid[2], grid[3], grid[4]
+    span = (curves.shape[1] - 4) // 2
+    pieces = min(span, _PIECES)
+    length, width = span // pieces, sums.shape[1] // _PIECES
+    total, middle, tile = sums[ROW], middles[ROW], tiles[ROW]
+    for seed in range(ROW, len(curves), ROWS):
+        curve = curves[seed]
+        first_hop, mean = np.int64(curve[0]), curve[1]
+        for piece in range(LANE, pieces, LANES):
+            level = f32(0)
+            for hop in range(piece * length, (piece + 1) * length):
+                level += curve[4 + hop] / f32(length)
+            level = min(max(level, mean * f32(0.5)), mean * f32(1.5))
+            middle[piece] = level
+            middle[_PIECES + piece] = log(level / mean)
+        sync()
+        found, origin = np.int64(0), np.int64(0)
+        for plan in range(len(plans)):
+            if mean < (plans[plan, 0] + plans[plan, 4]) * f32(_CLOSEST_TEETH):
+                break
+            n, low, high = plans[plan, 0], np.int64(plans[plan, 1]), np.int64(plans[plan, 2])
+            least, most = plans[plan, 3], plans[plan, 4]
+            if n <= _OWN_SUMS:
+                sync()
+                below, above, pace = plans[plan, 5], plans[plan, 6], plans[plan, 7]
+                origin = np.int64(min(below, f32(0)) * mean * f32(1.5)) - _MARGIN
+                for piece in range(pieces):
+                    level = middle[piece]
+                    skipped = max(np.int64(below * level) - _MARGIN - origin, np.int64(0)) // _BLOCK
+                    blocks = min(np.int64(above * level) + _MARGIN - origin + _BLOCK, width) // _BLOCK
+                    for block in range(skipped + LANE // _BLOCK, blocks, (LANES + _BLOCK - 1) // _BLOCK):
+                        out, offset = piece * width + block * _BLOCK, origin + block * _BLOCK
+                        scale = f32(offset + _BLOCK // 2) * pace / level
+                        for i in range(LANE % _BLOCK, _BLOCK, LANES):
+                            total[at(out + i)] = np.int16(0)
+                        for hop in range(piece * length, (piece + 1) * length):
+                            here = curve[at(4 + hop)]
+                            lane = np.int64(np.rint(here + scale * (here - level))) + offset - first_lane
+                            layer = np.int64(np.rint(curve[at(4 + span + hop)] * (f32(1) + scale))) - first_drift
+                            layer = min(max(layer, np.int64(0)), drifts - 1)
+                            if lane >= 0 and lane + _BLOCK <= lanes:
+                                start = (layer * hops + first_hop + hop) * lanes + lane
+                                for i in range(LANE % _BLOCK, _BLOCK, LANES):
+                                    total[at(out + i)] += power[at(start + i)]
+                            else:
+                                for i in range(LANE % _BLOCK, _BLOCK, LANES):
+                                    total[at(out + i)] += np.int16(MEAN_POWER)
+                sync()
+            nearest, furthest = mean / (n + most), mean / (n + least)
+            steps = np.int64((furthest - nearest) * f32(high) / f32(_RADIAL_STEP)) + 1
+            rise = (middle[_PIECES + pieces - 1] - middle[_PIECES]) * furthest * f32(high) * most / n
+            growths = min(np.int64(max(rise, -rise) * (curve[3] - curve[2]) / f32(5)) + 1, np.int64(15))
+            terms = f32(span * (high - low))
+            weight = f32(1024) / (f32(MEAN_POWER) * np.sqrt(terms * f32(OVERLAP / 2)))
+            for which in range(growths):
+                growth = curve[2] + (curve[3] - curve[2]) * (f32(which) + f32(0.5)) / f32(growths)
+                spacing, code = (furthest - nearest) / f32(steps), plan * 256 + np.int64(growth * f32(256))
+                for first in range(0, steps, _TILE):
+                    count, inner = min(steps - first, _TILE), nearest + spacing * (f32(first) + f32(0.5))
+                    for i in range(LANE, count, LANES):
+                        tile[at(i)] = f32(0)
+                        tile[at(_TILE + i)] = mean / (inner + spacing * f32(np.int32(i))) - n
+                    for piece in range(pieces):
+                        level, log_rise, zero = middle[piece], middle[_PIECES + piece], piece * width - origin
+                        for i in range(LANE, count, LANES):
+                            tile[at(2 * _TILE + i)] = _radial(level, log_rise, n, tile[at(_TILE + i)], growth)
+                        for i in range(LANE, count, LANES):
+                            stride, score = np.int64(tile[at(2 * _TILE + i)] * f32(65536)), np.int64(0)
+                            up = zero * 65536 + 32768
+                            down = up
+                            for _ in range(-low):
+                                up, down = up + stride, down - stride
+                                score += np.int64(total[at(up >> 16)]) + np.int64(total[at(down >> 16)])
+                            for _ in range(high + low):
+                                up += stride
+                                score += np.int64(total[at(up >> 16)])
+                            tile[at(i)] += f32(score)
+                    for i in range(LANE, count, LANES):
+                        rank = np.int64((tile[at(i)] - f32(MEAN_POWER) * terms) * weight)
+                        found = max(found, (rank << 40) + (code << 24) + np.int64(tile[at(_TILE + i)] * f32(8388608)))
+        best[seed, LANE] = found
+        sync()
+
+
+@dataclass(frozen=True)
+class Combs:
+    """The best comb of each seed."""
+
+    harmonic: np.ndarray  # n
+    precession: np.ndarray  # g, at the seed's mean frequency
+    growth: np.ndarray
+    sigmas: np.ndarray  # of the other harmonics, without the seed
+
+    def only(self, index: np.ndarray) -> "Combs":
+        return Combs(self.harmonic[index], self.precession[index], self.growth[index], self.sigmas[index])
+
+    def radial(self, lanes: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """f_r along (seeds, times) `lanes`."""
+        columns = (value[:, None] for value in (self.harmonic, self.precession, self.growth))
+        return _radial.py_func(lanes, np.log(np.maximum(lanes, 1) / mean[:, None]), *columns)
+
+
+def _growth_range(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The range of 1 − 1.3/κ that each track's curvature allows."""
+    scale = 3 * terms[:, 0] / np.maximum(terms[:, 1], 1) ** 2
+    least, most = (np.clip(scale * (terms[:, 2] + error), 1.5, 4) for error in (-2.5, 2.5))
+    return 1 - 1.3 / least - 0.05, 1 - 1.3 / most + 0.05
+
+
+class CombSearch:
+    """One bank's search for combs."""
+
+    def __init__(self, bank: Bank, grid: Grid, device: Device) -> None:
+        self._span, self._device = bank.span, device
+        n = np.arange(2, bank.highest_harmonic + 1)
+        low, high = teeth(n)
+        least, most = np.full(len(n), _LEAST_PRECESSION), np.where(n < 6, 1, 0.85) * bank.most_precession
+        # g changes along a track, so the sums reach a little further than its range at the mean frequency.
+        below, above = low / n, high / n
+        below[n >= _OWN_SUMS], above[n >= _OWN_SUMS] = below[n >= _OWN_SUMS].min(), above[n >= _OWN_SUMS].max()
+        below, pace = np.where(n == 2, 1 / (n + 3 * most), below), 1 - 0.15 * (1 + bank.most_precession**2) / n
+        plans = np.stack([n, low, high, least, most, below, above, pace], axis=1)
+        self._plans = device.xp.asarray(np.ascontiguousarray(plans, np.float32))
+        self._grid = device.xp.asarray(
+            [grid.hops, grid.first_lane, grid.lanes, grid.first_drift, grid.drifts], np.int64
+        )
+        self._reach = 1.5 * (above.max() - below.min())
+
+    def __call__(self, power: Array, seeds: Refined) -> Combs:
+        xp, count = self._device.xp, len(seeds.terms)
+        lanes, drifts = sampled(seeds.terms, self._span)
+        mean = np.maximum(seeds.terms[:, 0], 1)
+        curves = np.column_stack([seeds.first_hop, mean, *_growth_range(seeds.terms), lanes, drifts / DRIFT_STEP])
+        rows = count if self._device.is_gpu else 1
+        sums = xp.empty((rows, _PIECES * (int(self._reach * mean.max()) + 4 * _BLOCK)), np.int16)
+        middles, tiles = xp.empty((rows, 2 * _PIECES), np.float32), xp.empty((rows, 3 * _TILE), np.float32)
+        best = xp.empty((count, GPU_LANES if self._device.is_gpu else 1), np.int64)
+        curves = xp.asarray(np.ascontiguousarray(curves, np.float32))
+        _best_combs(rows, power, curves, self._plans, self._grid, sums, middles, tiles, best)
+        found = to_host(best.max(axis=1))
+        harmonic = (found >> 32 & 255) + 2
+        low, high = teeth(harmonic)
+        order = 2 * self._span * (high - low) / OVERLAP
+        ratio = 1 + (found >> 40) / 1024 / np.sqrt(order)
+        return Combs(harmonic, (found & 2**24 - 1) / 2**23, ((found >> 24 & 255) + 0.5) / 256, sigmas(ratio, order))
