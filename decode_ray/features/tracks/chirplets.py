@@ -30,7 +30,7 @@ _EARLY_FRAMES = FRAMES_PER_HOP // 2 - 1  # the first segment starts before the r
 _TILE = 128
 _SUM_REAL, _SUM_IMAG, _GAP_REAL, _GAP_IMAG, _MIDDLE = (k * _REACH * _TILE for k in range(5))
 _POWER = _MIDDLE + 2 * _TILE
-_GPU_ROWS = 1024
+_GPU_ROWS = 512
 _SPARE = 512  # room for reads beyond the first and last frame's bins
 
 

@@ -7,7 +7,7 @@ brings its evidence at almost no cost in trials.
 import numpy as np
 from numpy.polynomial import legendre
 
-from decode_ray.compute.device import Array, Device, to_host
+from decode_ray.compute.device import Array, Device
 from decode_ray.compute.kernels import GPU_LANES, LANE, LANES, ROW, ROWS, at, cos_sin, f32, kernel, sync
 from decode_ray.features.tracks.banks import Bank
 from decode_ray.features.tracks.chirplets import FRAMES_PER_HOP, Grid
@@ -30,6 +30,7 @@ from decode_ray.features.tracks.heterodyne import (
     load,
     log_likelihood,
 )
+from decode_ray.features.tracks.overlap import Work, fetched
 from decode_ray.features.tracks.stages import even_normals
 from decode_ray.features.tracks.templates import TERMS
 
@@ -128,7 +129,7 @@ class ChordSearch:
         tables = rounds, *(table.astype(np.float32) for table in (modes, trials, np.concatenate(turns)))
         self._tables = [device.xp.asarray(np.ascontiguousarray(table)) for table in tables]
 
-    def __call__(self, frames: Array, seeds: Refined, combs: Combs) -> np.ndarray:
+    def __call__(self, frames: Array, seeds: Refined, combs: Combs) -> Work[np.ndarray]:
         """For each seed, the log-likelihood ratio of all its harmonics, plus its log weight."""
         xp, count = self._device.xp, len(seeds.terms)
         lanes = seeds.terms @ self._basis
@@ -140,7 +141,7 @@ class ChordSearch:
         votes, results = xp.empty((rows, GPU_LANES), np.int64), xp.empty(count, np.float32)
         inputs = frames, xp.asarray(chords), xp.asarray(curves)
         _follow_chords(rows, *inputs, *self._tables, work, spare, votes, results, self._first_bin)
-        return to_host(results) + seeds.log_weights
+        return (yield from fetched(results)) + seeds.log_weights
 
 
 def _turns(lanes: np.ndarray) -> np.ndarray:

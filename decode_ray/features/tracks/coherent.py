@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import legendre
 
-from decode_ray.compute.device import Array, Device, to_host
+from decode_ray.compute.device import Array, Device
 from decode_ray.compute.kernels import GPU_LANES, LANE, LANES, ROW, ROWS, at, f32, kernel, sync
 from decode_ray.features.tracks.banks import Bank
 from decode_ray.features.tracks.chirplets import FRAMES_PER_HOP, Grid
@@ -32,6 +32,7 @@ from decode_ray.features.tracks.heterodyne import (
     log_likelihood,
 )
 from decode_ray.features.tracks.law import lay_track
+from decode_ray.features.tracks.overlap import Work, fetched
 from decode_ray.features.tracks.stages import MODES, schedule_of
 from decode_ray.features.tracks.templates import TERMS
 from decode_ray.features.tracks.tree import Seeds
@@ -132,7 +133,7 @@ class CoherentSearch:
         tables = np.linalg.pinv(basis[:, :3]), schedule.stages, *(table.astype(np.float32) for table in singles)
         self._tables = [device.xp.asarray(np.ascontiguousarray(table)) for table in tables]
 
-    def __call__(self, frames: Array, seeds: Seeds) -> Refined:
+    def __call__(self, frames: Array, seeds: Seeds) -> Work[Refined]:
         xp, count = self._device.xp, len(seeds.sigmas)
         rows = count if self._device.is_gpu else 1
         tracks, work = xp.empty((rows, 2, self._hops + 1), np.float64), xp.empty((rows, WORK_SIZE), np.float32)
@@ -142,6 +143,6 @@ class CoherentSearch:
             np.ascontiguousarray(np.column_stack([seeds.first_hop, seeds.terms[:, :3], seeds.log_weights]))
         )
         _follow(rows, frames, table, *self._tables, tracks, work, votes, results, self._first_bin, self._before)
-        found = to_host(results)
+        found = yield from fetched(results)
         terms = found[:, self._stages :] @ self._fit
         return Refined(seeds.first_hop, terms, found[:, : self._stages], seeds.log_weights)

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from decode_ray.compute.device import Array, Device, to_host
+from decode_ray.compute.device import Array, Device
 from decode_ray.compute.kernels import GPU_LANES, LANE, LANES, ROW, ROWS, at, f32, helper, kernel, log, sync
 from decode_ray.features.tracks.banks import Bank
 from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, Grid
 from decode_ray.features.tracks.coherent import Refined
+from decode_ray.features.tracks.overlap import Work, fetched
 from decode_ray.features.tracks.significance import OVERLAP, sigmas
 from decode_ray.features.tracks.templates import sampled
 
@@ -22,6 +23,8 @@ _PIECES = 8
 _BLOCK = 64
 _MOST_TEETH = 7  # on either side
 _RADIAL_STEP = 1.4  # lanes by which the outermost harmonic moves from one trial to the next
+_GROWTH_STEP = 5.0  # lanes by which its whole rise changes from one trial of ε to the next
+_MOST_GROWTHS = 15
 _LEAST_PRECESSION = 0.23
 _OWN_SUMS = 4  # harmonics below this drift too differently from the rest to share their sums
 _MARGIN = 4
@@ -35,6 +38,11 @@ def teeth(harmonic: Any) -> tuple[Any, Any]:
 
 
 @helper
+def _whole(value: Any) -> Any:
+    return np.int64(value)
+
+
+@helper
 def _radial(frequency: Any, log_rise: Any, harmonic: Any, precession: Any, growth: Any) -> Any:
     x = growth * (f32(0.85) + f32(0.9) * precession) * log_rise  # ε, as fitted to 5PN inspirals
     return frequency / (harmonic + precession * (f32(1) + x * (f32(1) + x * (f32(0.5) + x * f32(1 / 6)))))
@@ -44,7 +52,11 @@ def _radial(frequency: Any, log_rise: Any, harmonic: Any, precession: Any, growt
 def _best_combs(
     power: Array, curves: Array, plans: Array, grid: Array, sums: Array, middles: Array, tiles: Array, best: Array
 ) -> None:
-    """`curves` holds each seed's first hop, mean lane, and range of growth; then its lanes and drifts at each hop."""
+    """`curves` holds each seed's first hop, mean lane, and range of growth; then its lanes and drifts at each hop.
+
+    Power is first summed in eight pieces of the span, along every track parallel to the seed. A comb then reads one
+    sum a piece for each of its teeth. Each lane's best comb is packed with its rank in the highest bits.
+    """
     hops, first_lane, lanes, first_drift, drifts = grid[0], grid[1], grid[2], grid[3], grid[4]
     span = (curves.shape[1] - 4) // 2
     pieces = min(span, _PIECES)
@@ -94,16 +106,16 @@ def _best_combs(
                                     total[at(out + i)] += np.int16(MEAN_POWER)
                 sync()
             nearest, furthest = mean / (n + most), mean / (n + least)
-            steps = np.int64((furthest - nearest) * f32(high) / f32(_RADIAL_STEP)) + 1
+            steps = _whole((furthest - nearest) * f32(high) / f32(_RADIAL_STEP)) + 1
             rise = (middle[_PIECES + pieces - 1] - middle[_PIECES]) * furthest * f32(high) * most / n
-            growths = min(np.int64(max(rise, -rise) * (curve[3] - curve[2]) / f32(5)) + 1, np.int64(15))
+            growths = min(_MOST_GROWTHS, _whole(max(rise, -rise) * (curve[3] - curve[2]) / f32(_GROWTH_STEP)) + 1)
             terms = f32(span * (high - low))
             weight = f32(1024) / (f32(MEAN_POWER) * np.sqrt(terms * f32(OVERLAP / 2)))
             for which in range(growths):
                 growth = curve[2] + (curve[3] - curve[2]) * (f32(which) + f32(0.5)) / f32(growths)
                 spacing, code = (furthest - nearest) / f32(steps), plan * 256 + np.int64(growth * f32(256))
                 for first in range(0, steps, _TILE):
-                    count, inner = min(steps - first, _TILE), nearest + spacing * (f32(first) + f32(0.5))
+                    count, inner = min(_TILE, steps - first), nearest + spacing * (f32(first) + f32(0.5))
                     for i in range(LANE, count, LANES):
                         tile[at(i)] = f32(0)
                         tile[at(_TILE + i)] = mean / (inner + spacing * f32(np.int32(i))) - n
@@ -161,7 +173,7 @@ class CombSearch:
         self._span, self._device = bank.span, device
         n = np.arange(2, bank.highest_harmonic + 1)
         low, high = teeth(n)
-        least, most = np.full(len(n), _LEAST_PRECESSION), np.where(n < 6, 1, 0.85) * bank.most_precession
+        least, most = np.full(len(n), _LEAST_PRECESSION), np.where(n < 6, 1, 0.9) * bank.most_precession
         # g changes along a track, so the sums reach a little further than its range at the mean frequency.
         below, above = low / n, high / n
         below[n >= _OWN_SUMS], above[n >= _OWN_SUMS] = below[n >= _OWN_SUMS].min(), above[n >= _OWN_SUMS].max()
@@ -173,7 +185,7 @@ class CombSearch:
         )
         self._reach = 1.5 * (above.max() - below.min())
 
-    def __call__(self, power: Array, seeds: Refined) -> Combs:
+    def __call__(self, power: Array, seeds: Refined) -> Work[Combs]:
         xp, count = self._device.xp, len(seeds.terms)
         lanes, drifts = sampled(seeds.terms, self._span)
         mean = np.maximum(seeds.terms[:, 0], 1)
@@ -184,7 +196,7 @@ class CombSearch:
         best = xp.empty((count, GPU_LANES if self._device.is_gpu else 1), np.int64)
         curves = xp.asarray(np.ascontiguousarray(curves, np.float32))
         _best_combs(rows, power, curves, self._plans, self._grid, sums, middles, tiles, best)
-        found = to_host(best.max(axis=1))
+        found = yield from fetched(best.max(axis=1))
         harmonic = (found >> 32 & 255) + 2
         low, high = teeth(harmonic)
         order = 2 * self._span * (high - low) / OVERLAP

@@ -14,10 +14,10 @@ SAMPLES_PER_STEP = 8  # a segment is two steps long
 MOST_TRIALS = 2**13
 
 _OUTER, _INNER = 0.3826834, 0.9238795  # a sine window over four blocks of samples
-_MOST_FRAMES = 1536
+_MOST_FRAMES = 1280  # in a track extended to two and a half times the longest span
 _CARRIED, COVARIANCE, CORRECTION = 0, 4 * TILE, 8 * TILE
 FREQUENCY, PHASE, _SIN, _VALID, _SAMPLES = (CORRECTION + 16 + k * _MOST_FRAMES for k in range(5))
-WORK_SIZE = _SAMPLES + 4 * _MOST_FRAMES
+WORK_SIZE = _SAMPLES + 2 * _MOST_FRAMES  # four numbers a sample, and at least two frames in each
 
 
 @helper

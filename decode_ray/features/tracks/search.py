@@ -12,6 +12,7 @@ from decode_ray.features.record import CLEAN_BAND
 from decode_ray.features.tracks.banks import banks_for
 from decode_ray.features.tracks.cells import CELLS, cells_of, excess_power
 from decode_ray.features.tracks.ladder import RUNGS, UNTRIED, Findings, Ladder
+from decode_ray.features.tracks.overlap import finish_all
 from decode_ray.features.tracks.track import Track
 
 _PACES = ("slow", "steady", "fast")
@@ -57,6 +58,13 @@ def _ladders(sampling: Sampling, device: Device) -> list[Ladder]:
     return [Ladder(bank, sampling, device) for bank in banks_for(sampling)]
 
 
+def _working_memory(sizes: list[int], device: Device) -> list[Array]:
+    """A CPU takes the banks in turn, and is spared the page faults of fresh memory for each."""
+    if device.is_gpu:
+        return [device.xp.empty(size, np.int16) for size in sizes]
+    return [np.empty(max(sizes), np.int16)] * len(sizes)
+
+
 def search_tracks(white: Array, sampling: Sampling) -> TrackSearch:
     """Search (2, samples) whitened A and E, whose noise has unit variance, on the device that holds them."""
     if white.shape != (2, sampling.samples):
@@ -69,9 +77,10 @@ def search_tracks(white: Array, sampling: Sampling) -> TrackSearch:
         raise ValueError("the whitened observation holds values that are not finite")
 
     clean = spectrum[:, : int(CLEAN_BAND * sampling.samples / 2)]
-    power = xp.empty(max(ladder.tree.grid.size for ladder in ladders), np.int16)
-    work = xp.empty(max(ladder.tree.work_size for ladder in ladders), np.int16)
-    findings = tuple(ladder.climb(clean, power, work) for ladder in ladders)
+    powers = _working_memory([ladder.tree.grid.size for ladder in ladders], device)
+    works = _working_memory([ladder.tree.work_size for ladder in ladders], device)
+    climbs = [ladder.climb(clean, power, work) for ladder, power, work in zip(ladders, powers, works, strict=True)]
+    findings = tuple(finish_all(climbs, device))
 
     scores = np.full((len(RUNGS), len(_PACES), CELLS), UNTRIED)
     for pace, found in zip(_PACE_OF_BANK, findings, strict=True):

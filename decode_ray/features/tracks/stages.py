@@ -71,7 +71,9 @@ def schedule_of(bank: Bank, hops: int) -> Schedule:
     lanes = _modes(bank, (np.arange(length * FRAMES_PER_HOP) / FRAMES_PER_HOP - before) * 2 / bank.span - 1)
     turns = (np.cumsum(lanes, axis=1) - lanes / 2) / (3 * FRAMES_PER_HOP)
     precision = np.eye(MODES)
-    rows, trials, phasors = [], [], []
+    rows = []
+    trials: list[np.ndarray] = []
+    phasors: list[np.ndarray] = []
     for stage, (first, steps, coherence) in zip(bank.stages, extents, strict=True):
         frames = slice((before + first) * FRAMES_PER_HOP, (before + first + steps * coherence) * FRAMES_PER_HOP)
         gram = lanes[:, frames] @ lanes[:, frames].T / (steps * coherence * FRAMES_PER_HOP)

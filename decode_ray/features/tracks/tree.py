@@ -24,7 +24,7 @@ _PARTS = 4  # neighbourhoods in a chunk
 _PART = CHUNK // _PARTS
 _PIECE_STEPS = np.array([0.5, 0.6, 0.8])  # root-mean-square lanes between pieces, in mean, drift and curvature
 _SPARE_PEAKS = 4
-_GPU_PIECES_BYTES = 2**28
+_GPU_PIECES_BYTES = 2**25
 _NOISE_SUM = _RADIX**2 * MEAN_POWER
 
 
@@ -106,14 +106,14 @@ def _pieces_of(shapes: Shapes, span: int) -> tuple[np.ndarray, ...]:
     if length == 1:  # a single hop has no drift of its own
         drift = legendre.legval(x[:, 0], legendre.legder(shapes.terms.T)) * 2 / span
         keys[..., 1] = np.rint(drift / DRIFT_STEP)
-    keys = keys.reshape(-1, 4)
-    _, examples, members = np.unique(keys @ [1, 2**20, 2**2, 2**40], return_index=True, return_inverse=True)
-    keys = keys[examples]
-    lanes = keys[:, : len(steps)] * steps @ basis.T
-    drifts = np.gradient(lanes, axis=1) if length > 1 else keys[:, 1:2] * DRIFT_STEP
+    every = keys.reshape(-1, 4)
+    _, examples, members = np.unique(every @ [1, 2**20, 2**2, 2**40], return_index=True, return_inverse=True)
+    distinct = every[examples]
+    lanes = distinct[:, : len(steps)] * steps @ basis.T
+    drifts = np.gradient(lanes, axis=1) if length > 1 else distinct[:, 1:2] * DRIFT_STEP
     term = np.arange(_RADIX) * length // _RADIX
     rounded = np.floor(lanes + 0.5 + 0.01 * (-1) ** np.arange(length)).astype(np.int64)
-    return hops[keys[:, 3]][:, term], rounded[:, term], drifts[:, term], members.reshape(-1, _RADIX), shifts
+    return hops[distinct[:, 3]][:, term], rounded[:, term], drifts[:, term], members.reshape(-1, _RADIX), shifts
 
 
 class Tree:
@@ -137,7 +137,7 @@ class Tree:
             tracks.append(start[members] + shifts - low[members])
             for chunk in range(0, part.chunks * CHUNK, CHUNK):
                 firsts = np.arange(0, len(members), _GROUP)
-                jobs += [(shape + first, shape + min(first + _GROUP, len(members)), chunk) for first in firsts]
+                jobs += [(shape + first, shape + min(first + _GROUP, len(members)), chunk) for first in firsts.tolist()]
                 first_lanes += [part.first_lane + chunk] * len(firsts)
                 chances = weight(bank, np.array(first_lanes[-1] + CHUNK / 2), part.terms[:, 1], part.terms[:, 2])
                 weights.append(np.add.reduceat(chances, firsts))
@@ -154,7 +154,11 @@ class Tree:
         chance = np.minimum(_SPARE_PEAKS * bank.followed[0] / self.templates * shares / sizes / self._mean_weight, 0.3)
         order = 2 * span / OVERLAP
         floors = gammainccinv(order, chance) / order * _NOISE_SUM
-        tables = np.column_stack([start, length, sources]), np.concatenate(tracks), np.column_stack([jobs, floors])
+        tables = (
+            np.column_stack([start, length, sources]),
+            np.concatenate(tracks),
+            np.column_stack([np.array(jobs), floors]),
+        )
         self._pieces, self._tracks, self._jobs = (device.xp.asarray(np.ascontiguousarray(t, np.int32)) for t in tables)
         self._first_shapes, self._first_lanes = np.array(jobs)[:, 0], np.array(first_lanes)
         self._size = size

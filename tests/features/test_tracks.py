@@ -1,0 +1,214 @@
+import contextlib
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy.stats import gamma, norm
+
+from decode_ray.compute.device import CPU, get_device
+from decode_ray.config.physics import Sampling, Simulation, Source
+from decode_ray.features.tracks import (
+    CELLS,
+    CHANNEL_NAMES,
+    CHANNELS,
+    cell_frequencies_hz,
+    loudest_track,
+    search_tracks,
+)
+from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, Chirplets, Grid
+from decode_ray.features.tracks.overlap import fetched, finish_all
+from decode_ray.features.tracks.significance import sigmas
+from decode_ray.physics.engines import make_engine
+
+YEAR, SHORT = Sampling(), Sampling(duration_years=0.02)
+THRESHOLD = 7.0  # noise passes this height in fewer than one year-long record in a hundred
+
+
+def noise(sampling, seed=0):
+    return np.random.default_rng(seed).standard_normal((2, sampling.samples), np.float32)
+
+
+def times_s(sampling):
+    return np.arange(sampling.samples) * sampling.cadence_s
+
+
+def wave(frequencies_hz, sampling, snr):
+    """A circularly polarised wave, with the frequency given at each sample."""
+    phase = 2 * np.pi * np.cumsum(frequencies_hz) * sampling.cadence_s
+    return (np.stack([np.cos(phase), np.sin(phase)]) * snr / np.sqrt(sampling.samples)).astype(np.float32)
+
+
+def inspiral_hz(time_s, start_hz, drift_hz_s, braking):
+    return start_hz * (1 - (braking - 1) * drift_hz_s / start_hz * time_s) ** (-1 / (braking - 1))
+
+
+def height(features, rung):
+    return max(features[index].max() for index, name in enumerate(CHANNEL_NAMES) if name.startswith(rung))
+
+
+@pytest.mark.parametrize(
+    ("start_hz", "drift_hz_s", "braking"),
+    [(5e-6, 0.0, 2.0), (1.5e-3, 1e-12, 2.0), (3e-3, 2e-11, 1.7), (4e-3, 5e-11, 2.4)],
+    ids=["slowest", "slow", "eccentric", "fast"],
+)
+def test_an_injected_chirp_is_recovered(start_hz, drift_hz_s, braking):
+    signal = wave(inspiral_hz(times_s(YEAR), start_hz, drift_hz_s, braking), YEAR, 22)
+    search = search_tracks(noise(YEAR) + signal, YEAR)
+    best, second = search.strongest(2)
+    path_s, path_hz = best.path()
+    true_hz = inspiral_hz(path_s, start_hz, drift_hz_s, braking)
+    tolerance_hz = 1e-7 + np.sqrt(drift_hz_s) / 4
+    assert path_hz == pytest.approx(true_hz, abs=tolerance_hz)
+    assert best.frequency_hz == pytest.approx(true_hz[0], abs=tolerance_hz)
+    assert best.drift_hz_s == pytest.approx((true_hz[-1] - true_hz[0]) / np.ptp(path_s), rel=0.01, abs=1e-14)
+    assert best.significance > max(5, second.significance)
+    assert not best.meets(second, 0)
+    assert loudest_track(search.features[None])[0] > THRESHOLD
+    peak_hz = cell_frequencies_hz(YEAR)[search.features[CHANNEL_NAMES.index("best")].argmax()]
+    assert start_hz / 1.08 < peak_hz < true_hz[-1] * 1.08
+
+
+def test_phase_finds_a_track_that_power_alone_does_not():
+    signal = wave(inspiral_hz(times_s(YEAR), 3.4e-3, 3e-11, 1.7), YEAR, 10.5)
+    features = search_tracks(noise(YEAR, 1) + signal, YEAR).features
+    assert height(features, "seed") < THRESHOLD < height(features, "coherent")
+
+
+def test_a_comb_finds_harmonics_too_faint_to_be_found_alone():
+    radial_hz = inspiral_hz(times_s(YEAR), 2e-4, 1e-13, 1.6)
+    signal = sum(wave((n + 0.4) * radial_hz, YEAR, 6.2) for n in range(6, 16))
+    features = search_tracks(noise(YEAR, 2) + signal, YEAR).features
+    assert loudest_track(features[None])[0] < THRESHOLD < min(height(features, "comb"), height(features, "chord"))
+
+
+def test_a_plunging_inspiral_is_found_at_half_the_papers_snr():
+    simulation = Simulation()
+    source = Source(mass_msun=1.5e5, spin=0.6, p0=18, e0=0.3, y0=0.8, theta_s=1, phi_s=2, theta_k=0.7, phi_k=4)
+    signal = make_engine(simulation)(source).whitened(simulation.instrument).series(35)
+    assert height(search_tracks(noise(YEAR, 3) + signal, YEAR).features, "best") > THRESHOLD
+
+
+def test_noise_scores_as_calibrated():
+    searches = [search_tracks(noise(YEAR, seed), YEAR) for seed in range(10, 16)]
+    peaks = np.array([[found.scores.max(axis=1) for found in search.findings] for search in searches])
+    # A standard Gumbel variate has a mean of 0.58. Only the upper tail is matched, so the mean may lie lower.
+    assert np.all((peaks.mean(axis=(0, 1)) > -0.3) & (peaks.mean(axis=(0, 1)) < 1.1))
+    assert max(search.features.max() for search in searches) < THRESHOLD
+    assert max(search.strongest(1)[0].significance for search in searches) < 3
+    resolved = np.array([search.features[CHANNEL_NAMES.index("excess_power")] for search in searches])
+    assert resolved.mean() == pytest.approx(0, abs=0.12)
+    assert resolved.std() == pytest.approx(1, abs=0.12)
+
+
+def test_chirplet_power_is_that_of_a_windowed_chirp():
+    grid, hop_s = Grid(hops=16, first_bin=10, bins=60, first_drift=0, drifts=12), SHORT.duration_s / 16
+    chirplets, power = Chirplets(grid, SHORT.samples, CPU), np.empty(grid.size, np.int16)
+
+    def spectrogram(white):
+        chirplets.power(chirplets.frames(CPU.fft.rfft(white)), power)
+        return power.reshape(grid.drifts, grid.hops, grid.lanes)
+
+    quiet = spectrogram(noise(SHORT))
+    assert quiet.mean() == pytest.approx(MEAN_POWER, rel=0.03)
+    assert quiet.std() == pytest.approx(MEAN_POWER / np.sqrt(2), rel=0.04)
+
+    lanes = 480 + 7 * DRIFT_STEP * (times_s(SHORT) / hop_s - 8.5)
+    loud = spectrogram(wave(lanes / (3 * hop_s), SHORT, 20))[:, 8]
+    assert np.unravel_index(loud.argmax(), loud.shape) == (7, 480 - grid.first_lane)
+    # A sine window two hops long collects 16/π² hops' worth of SNR², and noise gives 4 on that scale.
+    assert 0.9 < loud.max() / (20**2 / grid.hops * 16 / np.pi**2 * MEAN_POWER / 4) <= 1
+
+
+@pytest.mark.parametrize("order", [6, 100])
+def test_sigmas_follow_the_gamma_tail(order):
+    expected = np.array([-1.0, 2.0, 5.0, 9.0])
+    assert sigmas(gamma.isf(norm.sf(expected), order) / order, order) == pytest.approx(expected, abs=0.04)
+
+
+@pytest.mark.parametrize(("years", "cadence_s"), [(0.01, 1), (0.01, 60), (0.02, 15), (0.13, 7), (1.7, 60)])
+def test_any_sampling_gives_finite_features_that_rise_with_a_signal(years, cadence_s):
+    sampling = Sampling(duration_years=years, cadence_s=cadence_s)
+    signal = wave(inspiral_hz(times_s(sampling), 3e-3, 5e-12, 3.0), sampling, 1)
+    quiet, faint, loud = (search_tracks(noise(sampling) + snr * signal, sampling).features for snr in (0, 20, 1000))
+    assert quiet.shape == (CHANNELS, CELLS)
+    assert quiet.dtype == np.float32
+    assert np.isfinite([quiet, faint, loud]).all()
+    heights = loudest_track(np.stack([quiet, faint, loud]))
+    assert heights[0] < THRESHOLD < heights[1] <= heights[2]
+    cells_hz = cell_frequencies_hz(sampling)
+    assert np.diff(np.log(cells_hz)) == pytest.approx(np.log(cells_hz[-1] / cells_hz[0]) / (CELLS - 1))
+
+
+def test_features_are_deterministic_and_leave_the_input_alone():
+    white = noise(SHORT)
+    first = search_tracks(white, SHORT).features
+    search_tracks(noise(SHORT, 1), SHORT)
+    assert np.array_equal(search_tracks(white, SHORT).features, first)
+    assert np.array_equal(white, noise(SHORT))
+
+
+def test_power_above_the_clean_band_is_ignored():
+    sampling = Sampling(duration_years=0.05, cadence_s=60)
+    bin_hz = round(0.9 * sampling.samples / 2) / sampling.duration_s
+    tone = wave(np.full(sampling.samples, bin_hz), sampling, 100)
+    assert search_tracks(noise(sampling) + tone, sampling).features.max() < THRESHOLD
+
+
+def test_silence_has_no_tracks():
+    search = search_tracks(np.zeros((2, SHORT.samples), np.float32), SHORT)
+    assert np.isfinite(search.features).all()
+    assert search.strongest(3) == []
+
+
+def test_bad_input_is_refused():
+    white = noise(SHORT)
+    with pytest.raises(ValueError, match="two channels"):
+        search_tracks(white[:, 1:], SHORT)
+    white[0, 5] = np.nan
+    with pytest.raises(ValueError, match="not finite"):
+        search_tracks(white, SHORT)
+
+
+def test_a_gpu_takes_the_searches_in_turns_each_on_its_own_stream():
+    events, current, sizes = [], [], []
+
+    class Stream(contextlib.AbstractContextManager):
+        def __enter__(self):
+            current.append(self)
+
+        def __exit__(self, *_):
+            current.pop()
+
+    class Gpu:
+        is_gpu = True
+        plans = SimpleNamespace(get_size=lambda: 16, set_size=sizes.append)
+        default = SimpleNamespace(synchronize=lambda: events.append(("sync", None)))
+        xp = SimpleNamespace(
+            cuda=SimpleNamespace(Stream=Stream, get_current_stream=lambda: Gpu.default),
+            fft=SimpleNamespace(config=SimpleNamespace(get_plan_cache=lambda: Gpu.plans)),
+        )
+
+    def work(name, waits):
+        for _ in range(waits):
+            events.append((name, current[-1] if current else None))
+            yield from fetched(np.zeros(1))
+        return name
+
+    assert finish_all([work("a", 3), work("b", 2)], Gpu()) == ["a", "b"]
+    names, streams = zip(*events, strict=True)
+    assert names == ("a", "b", "sync", "a", "b", "a")
+    assert streams[:3] == (None, None, None)
+    assert streams[3] is streams[5] is not streams[4]
+    assert sizes[0] > 16
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("sampling", [SHORT, YEAR], ids=["short", "year"])
+def test_cpu_and_gpu_features_agree(sampling):
+    white = noise(sampling) + wave(inspiral_hz(times_s(sampling), 4e-3, 5e-11, 2.4), sampling, 20)
+    on_cpu = search_tracks(white, sampling).features
+    on_gpu, again = (search_tracks(get_device("gpu").xp.asarray(white), sampling).features for _ in range(2))
+    assert np.array_equal(on_gpu, again)
+    # Power is rounded to integers, so the last bit of a transform can change which of two near-equal tracks is kept.
+    assert np.mean(abs(on_gpu - on_cpu) > 0.05) < 0.03
+    assert on_gpu.max() == pytest.approx(on_cpu.max(), rel=0.05)
