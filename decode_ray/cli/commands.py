@@ -115,6 +115,16 @@ COMMANDS = {
         ("resources",),
         columns=("case", "false_alarms", "tpr"),
     ),
+    "sensitivity": Command(
+        "compare a track model with the loudest track and the paper's network, on fresh samples",
+        "studies.sensitivity",
+        {"--out": _path("where to write; run again to resume", "DIR")}
+        | _DEFAULT_MODEL
+        | {"--signals": _number(int, "signals in each range of SNR (default: 3000)")}
+        | {"--records": _number(int, "noise records (default: 10000)")}
+        | {"--seed": _number(int, "default: 2027")},
+        ("resources",),
+    ),
     "verify": Command(
         "compare the two engines, on hard sources and on draws from the prior",
         "commands.verify",

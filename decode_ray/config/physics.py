@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from decode_ray.config.base import Frozen, setting
 
-YEAR_S = 31558149.763545603  # lisaconstants.ASTRONOMICAL_YEAR, whose import would slow --help by half a second
+YEAR_S = 31558149.763545595  # lisaconstants.ASTRONOMICAL_YEAR, whose import would slow --help by half a second
 DAY_S = 86400.0
 MOST_SAMPLES = 2**25
 

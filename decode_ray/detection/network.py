@@ -5,6 +5,8 @@ run undilated with a stride of 2, give the same output for a tenth of the arithm
 activation maps, and as the reference.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -78,8 +80,8 @@ class Peaks(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         cells = torch.cat([x.transpose(1, 2), self.position.expand(len(x), -1, -1)], dim=-1)
-        evidence = (self.direct(cells) + self.judge(cells)).float()
-        return self.combine(evidence.logsumexp(dim=1) - torch.log(torch.full((), x.shape[-1], device=x.device)))
+        evidence = (self.direct(cells) + self.judge(cells)).to(x.dtype)
+        return self.combine(evidence.logsumexp(dim=1) - math.log(x.shape[-1]))
 
 
 class TCN(nn.Module):

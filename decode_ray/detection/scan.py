@@ -7,11 +7,9 @@ import numpy as np
 
 from decode_ray.detection.detector import Detector
 from decode_ray.errors import UserError
-from decode_ray.features.conditioning import Conditioned, condition, window_starts
-from decode_ray.features.inputs import compute_inputs
+from decode_ray.features.conditioning import Conditioned, window_starts
+from decode_ray.features.examination import examine
 from decode_ray.features.record import Record
-
-_LISTED_TRACKS = 8
 
 
 @dataclass(frozen=True)
@@ -59,16 +57,7 @@ def scan(detector: Detector, record: Record, fpr: float) -> Verdict:
     starts = window_starts(record, preprocessing.sampling)
     check_resolution(detector, fpr, len(starts))
 
-    def examine(start: int) -> tuple[float, Conditioned, np.ndarray, Any]:
-        window, search = condition(record, start, preprocessing.sampling), None
-        if column == "tracks":
-            from decode_ray.features.tracks import search_tracks
-
-            search = search_tracks(window.white, preprocessing.sampling)
-        features = search.features if search else compute_inputs(window.white, preprocessing, [column])[column]
-        return float(detector.score(features)[0]), window, features, search
-
-    score, window, features, search = max(map(examine, starts), key=lambda result: result[0])
+    examined = (examine(record, start, preprocessing, column) for start in starts)
+    score, loudest = max(((float(detector.score(one.features)[0]), one) for one in examined), key=lambda pair: pair[0])
     probability = detector.false_alarm_probability(score, len(starts))
-    tracks = search.strongest(_LISTED_TRACKS) if search else []
-    return Verdict(score, probability, probability <= fpr, len(starts), window, features, tracks)
+    return Verdict(score, probability, probability <= fpr, len(starts), *loudest)

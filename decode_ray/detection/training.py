@@ -124,9 +124,9 @@ def fit(
     step = Step(network, settings, distributed=workers > 1)
     if progress.history:
         _restore(progress, network, step)
-    next_checkpoint_s = 0.0
+    next_checkpoint_s, last_s = 0.0, time.perf_counter()
     for epoch in range(len(progress.history), settings.epochs):
-        started_s, seed = time.perf_counter(), (settings.seed * 100_003 + epoch) * 1009 + rank
+        seed = (settings.seed * 100_003 + epoch) * 1009 + rank
         torch.manual_seed(seed)
         network.train()
         total = torch.zeros((), device=network.mean.device)
@@ -139,9 +139,9 @@ def fit(
         progress.history.append(record)
         if progress.best is record:
             progress.keep("best.", network.state_dict())
-        record["seconds"] = (saving_s := time.perf_counter()) - started_s
-        if checkpoint and (saving_s > next_checkpoint_s or epoch + 1 == settings.epochs):
+        record["seconds"] = -last_s + (last_s := time.perf_counter())
+        if checkpoint and last_s > next_checkpoint_s and epoch + 1 < settings.epochs:
             _snapshot(progress, network, step)
             checkpoint(progress)
-            next_checkpoint_s = saving_s + (time.perf_counter() - saving_s) / _CHECKPOINT_SHARE
+            next_checkpoint_s = last_s + (time.perf_counter() - last_s) / _CHECKPOINT_SHARE
         yield record

@@ -6,6 +6,8 @@ import numpy as np
 
 from decode_ray.evaluation.rates import Estimate, proportion, threshold
 
+SOURCE_COLUMNS = ("snr", "relative_amplitude", "mass_msun", "spin", "distance_gpc")
+
 
 @dataclass(frozen=True)
 class Scored:

@@ -15,9 +15,12 @@ _SUB_BINS = 8
 
 
 @functools.cache
-def _hann(segment: int, device: Device) -> Array:
-    """Scaled so that white noise of unit variance has a spectrum of 1."""
-    window = np.sin(np.pi * np.arange(segment) / segment) ** 2
+def _window(segment: int, device: Device) -> Array:
+    """The sine window, scaled so that white noise of unit variance has a spectrum of 1.
+
+    Its squares add up to a constant at half overlap, so every sample counts alike, as with Hann's they do not.
+    """
+    window = np.sin(np.pi * (np.arange(segment) + 0.5) / segment)
     return device.xp.asarray(window / np.linalg.norm(window), np.float32)
 
 
@@ -38,7 +41,7 @@ def _add_squares(parts: Array, sums: Array) -> None:
 
 
 def welch(white: Array, segment: int) -> np.ndarray:
-    """(2, segment/2 + 1): Hann windows that overlap by half, with no detrending. Unit white noise gives 1."""
+    """(2, segment/2 + 1): segments that overlap by half, with no detrending. Unit white noise gives 1."""
     device = device_of(white)
     count = 2 * white.shape[1] // segment - 1
     buffer = device.xp.empty((min(count, 2 * device.tile // segment), segment), np.float32)
@@ -47,7 +50,7 @@ def welch(white: Array, segment: int) -> np.ndarray:
     for channel in range(2):
         for first in range(0, count, len(buffer)):
             segments = buffer[: count - first]
-            _cut_segments(len(segments), white[channel], first, _hann(segment, device), segments)
+            _cut_segments(len(segments), white[channel], first, _window(segment, device), segments)
             _add_squares(rows, device.fft.rfft(segments).view(np.float32), sums[channel])
     return to_host(sums.sum(axis=1)).reshape(2, -1, 2).sum(axis=-1) / count
 
@@ -88,8 +91,8 @@ def relative_amplitude(signal: WhitenedSignal, snr: float, segment: int) -> floa
     power[:, :bins] = signal.power
     pooled = to_host(power.reshape(2, -1, width).sum(axis=-1)).astype(float)
     centres = (np.arange(pooled.shape[1]) * width + (width - 1) / 2) * segment / samples
-    nearby = np.rint(centres).astype(int) + np.arange(-2, 3)[:, None]
+    nearby = np.rint(centres).astype(int) + np.arange(-3, 4)[:, None]
     offsets = nearby - centres
-    gains = (np.sinc(offsets) + (np.sinc(offsets - 1) + np.sinc(offsets + 1)) / 2) ** 2 / 1.5 * np.where(nearby, 1, 2)
+    gains = (np.sinc(offsets - 0.5) + np.sinc(offsets + 0.5)) ** 2 / 2 * np.where(nearby, 1, 2)
     highest = max(np.bincount(abs(nearby).ravel(), (gains * channel).ravel()).max() for channel in pooled)
     return float(np.sqrt(highest * segment / (2 * samples)) * signal.unit * snr / signal.snr)

@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import ray
 
 from decode_ray.commands.models import Model, is_in_mlflow, opened
-from decode_ray.compute.device import has_cupy
 from decode_ray.config.settings import Recipe, Resources, Settings
 from decode_ray.console import progress
 from decode_ray.detection.detector import Detector
@@ -18,10 +16,8 @@ from decode_ray.detection.scan import check_resolution
 from decode_ray.errors import UserError
 from decode_ray.evaluation.rates import proportion
 from decode_ray.features.scenarios import SCENARIOS
-from decode_ray.pipelines.capacity import actor_pool, shrunk
 from decode_ray.pipelines.connection import connected
-from decode_ray.pipelines.failures import explained
-from decode_ray.pipelines.pool import stream
+from decode_ray.pipelines.pool import persist
 from decode_ray.pipelines.records import Case, RecordMaker
 from decode_ray.storage.detectors import load_detector
 from decode_ray.storage.folder import Folder
@@ -29,27 +25,17 @@ from decode_ray.storage.model import model_folder, write_background
 
 _CALIBRATION_SEED = 2**62
 _CASES_PER_TASK = 10
-_ROUNDS = 4
 
 
-def _score(
-    detector: Detector, recipe: Recipe, cases: Sequence[Case], resources: Resources, label: str
-) -> dict[Case, float]:
-    scores: dict[Case, float] = {}
+def _score(detector: Detector, recipe: Recipe, cases: Sequence[Case], resources: Resources, label: str) -> dict[Case, float]:
+    network, scores = detector.card.network, {}
+    factory = functools.partial(RecordMaker, recipe, network.column)
+    tasks = list(itertools.batched(cases, _CASES_PER_TASK))
     with connected(resources), progress(label, len(cases)) as show:
-        for _ in range(_ROUNDS):
-            workers, gpu_share = actor_pool(resources, has_cupy())
-            gpu_share *= detector.card.network.input == "tracks"
-            factory = functools.partial(RecordMaker, recipe, detector.card.network.column, gpu_share > 0)
-            tasks = list(itertools.batched((case for case in cases if case not in scores), _CASES_PER_TASK))
-            try:
-                for features in stream(factory, tasks, workers, gpu_share):
-                    scores |= zip(features, detector.score(np.array(list(features.values()))).tolist(), strict=True)
-                    show(len(scores))
-                return scores
-            except ray.exceptions.RayError as error:
-                failure, resources = error, shrunk(resources)
-    raise explained(failure, label.lower()) from failure
+        for task, features in persist(factory, tasks, resources, may_use_gpus=network.input == "tracks"):
+            scores.update(zip(task, detector.score(features).tolist(), strict=True))
+            show(len(scores))
+    return scores
 
 
 def extend_calibration(folder: Folder, records: int, resources: Resources) -> int:

@@ -23,7 +23,7 @@ _TOKEN = secrets.token_hex(32)  # one a process, since Ray remembers the first t
 _SHARED_WITH_HOME = (".aws", ".cache", ".config", ".cupy", ".local", ".nv")
 
 
-def private_environment(home: Path) -> dict[str, str]:
+def _private_environment(home: Path) -> dict[str, str]:
     """The variables under which a Ray head stays on this machine.
 
     A head asks the cloud metadata addresses where it is, with no switch to stop it, unless its HOME holds a cluster
@@ -55,34 +55,37 @@ def end_processes(processes: list[psutil.Process]) -> None:
 
 
 @contextlib.contextmanager
+def loopback_only(scratch: str) -> Iterator[None]:
+    """A Ray started in this context listens on loopback, wants a token, and contacts nothing outside."""
+    with (
+        mock.patch.dict(os.environ, _private_environment(Path(scratch, "home"))),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+    ):
+        yield
+
+
+@contextlib.contextmanager
 def _embedded(resources: Resources) -> Iterator[None]:
-    earlier = set(psutil.Process().children(recursive=True))
-    # Not under TMPDIR, whose path may be too long for a socket's.
-    with tempfile.TemporaryDirectory(
-        prefix="ray-", dir=os.environ.get("RAY_TMPDIR", "/tmp"), ignore_cleanup_errors=True
-    ) as scratch:
-        home = {"HOME": str(Path.home())}
-        with (
-            mock.patch.dict(os.environ, private_environment(Path(scratch, "home"))),
-            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        ):
+    earlier, home = set(psutil.Process().children(recursive=True)), str(Path.home())
+    parent = os.environ.get("RAY_TMPDIR", "/tmp")  # not TMPDIR, whose path may be too long for a socket's
+    with tempfile.TemporaryDirectory("", "ray-", parent, ignore_cleanup_errors=True) as scratch, loopback_only(scratch):
+        try:
+            ray.init(
+                "local",
+                include_dashboard=False,
+                object_store_memory=resources.object_store_mb * 2**20,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+                _temp_dir=f"{scratch}/ray",  # which Ray opens to everyone; its parent stays private
+            )
+            os.environ["HOME"] = home
+            yield
+        finally:
+            started = [child for child in psutil.Process().children(recursive=True) if child not in earlier]
             try:
-                ray.init(
-                    "local",
-                    include_dashboard=False,
-                    object_store_memory=resources.object_store_mb * 2**20,
-                    logging_level=logging.ERROR,
-                    log_to_driver=False,
-                    _temp_dir=f"{scratch}/ray",  # which Ray opens to everyone; its parent stays private
-                )
-                os.environ.update(home)
-                yield
+                ray.shutdown()
             finally:
-                started = [child for child in psutil.Process().children(recursive=True) if child not in earlier]
-                try:
-                    ray.shutdown()
-                finally:
-                    end_processes(started)
+                end_processes(started)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from decode_ray.config.settings import SPLITS, Resources, Settings
 from decode_ray.console import progress
 from decode_ray.detection.detector import Detector
 from decode_ray.errors import UserError
-from decode_ray.evaluation.efficiency import Scored
+from decode_ray.evaluation.efficiency import SOURCE_COLUMNS, Scored
 from decode_ray.evaluation.rates import summarise
 from decode_ray.pipelines.capacity import Capacity, check_visible
 from decode_ray.pipelines.connection import connected, has_cluster
@@ -26,8 +26,6 @@ from decode_ray.storage.folder import Folder
 from decode_ray.storage.shards import Shard, as_arrays, read_shard
 from decode_ray.tracking.runs import Tracker
 
-COLUMNS = ["index", "label", "snr", "relative_amplitude", "mass_msun", "spin", "distance_gpc"]
-
 
 class _Scorer:
     def __init__(self, packed: Any, folder: Folder, on_gpu: bool) -> None:
@@ -35,7 +33,7 @@ class _Scorer:
 
     def __call__(self, shard: Shard) -> dict[str, np.ndarray]:
         column = self._detector.card.network.column
-        rows = as_arrays(read_shard(self._folder, shard, [*COLUMNS, column]))
+        rows = as_arrays(read_shard(self._folder, shard, ["index", "label", *SOURCE_COLUMNS, column]))
         return {"score": self._detector.score(rows.pop(column))} | {
             name: values.copy() for name, values in rows.items()
         }
@@ -67,7 +65,7 @@ def score_split(detector: Detector, dataset: Dataset, split: str, resources: Res
         capacity.check(workers, "--workers", whole_gpus=True)
         check_visible(dataset.folder, MANIFEST)
         factory = functools.partial(_Scorer, pack(detector), dataset.folder, capacity.gpus > 0)
-        return _gather(stream(factory, shards, workers, min(capacity.gpus, 1)), rows)
+        return _gather((part for _, part in stream(factory, shards, workers, min(capacity.gpus, 1))), rows)
 
 
 def evaluate(

@@ -84,7 +84,7 @@ def _fill(draft: Draft, resources: Resources) -> list[dict[str, Any]]:
                     Generator, draft.folder, draft.recipe, gpu_share > 0, fatal, ledger, timeout_s
                 )
                 try:
-                    for result in stream(factory, [*shards[:workers], *audits, *shards[workers:]], workers, gpu_share):
+                    for _, result in stream(factory, [*shards[:workers], *audits, *shards[workers:]], workers, gpu_share):
                         fruitless = 0
                         if isinstance(result, int):
                             show(done := done + result)

@@ -9,7 +9,12 @@ from typing import Any
 import pyarrow as pa
 import ray.data
 
+from decode_ray.compute.device import has_cupy
+from decode_ray.config.settings import Resources
+from decode_ray.pipelines.capacity import actor_pool, shrunk
 from decode_ray.pipelines.failures import explained
+
+_ROUNDS = 4
 
 
 def _packed(value: Any) -> pa.Table:
@@ -23,7 +28,8 @@ class _Actor:
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         try:
-            return _packed(self._work()(pickle.loads(batch["value"][0].as_py())))
+            task = pickle.loads(batch["value"][0].as_py())
+            return _packed((task, self._work()(task)))
         except Exception as error:  # Ray Data would replace it with an error of its own
             failure = explained(error, "a worker")
             failure.add_note(traceback.format_exc())
@@ -33,7 +39,7 @@ class _Actor:
 def stream(
     factory: Callable[[], Callable[[Any], Any]], tasks: Sequence[Any], workers: int, gpu_share: float
 ) -> Iterator[Any]:
-    """Each actor calls `factory` once, and what that returns on each task. Results come in any order.
+    """Each actor calls `factory` once, and what that returns on each task. Tasks come back in any order, each with its result.
 
     An actor's death ends the stream with Ray's error. Ray's own retries would repeat a crash for ever, and wait for
     ever on a node that is gone.
@@ -54,3 +60,25 @@ def stream(
             if isinstance(result, Exception):
                 raise result
             yield result
+
+
+def persist(
+    factory: Callable[[bool], Callable[[Any], Any]], tasks: Sequence[Any], resources: Resources, may_use_gpus: bool = True
+) -> Iterator[Any]:
+    """`stream` on all the hardware, started again a few times on what is left if an actor or a node dies.
+
+    `factory` is told whether its actor has a GPU.
+    """
+    left = dict.fromkeys(tasks)
+    resources = resources if may_use_gpus else resources.changed({"gpus": 0})
+    for attempt in range(1, _ROUNDS + 1):
+        workers, gpu_share = actor_pool(resources, has_cupy())
+        try:
+            for task, result in stream(functools.partial(factory, gpu_share > 0), list(left), workers, gpu_share):
+                del left[task]
+                yield task, result
+            return
+        except ray.exceptions.RayError as error:
+            if attempt == _ROUNDS:
+                raise explained(error, "a worker") from error
+            resources = shrunk(resources)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.fft
@@ -97,3 +97,16 @@ def condition(record: Record, start: int, sampling: Sampling) -> Conditioned:
         raise UserError("its values span too wide a range to be whitened")
     start_s, glitches_s = record.start_s + start * sampling.cadence_s, gaps.stretches(glitched) * sampling.cadence_s
     return Conditioned(white, start_s, weight, gain * correction, glitches_s, lines, swings)
+
+
+def without_lines(window: Conditioned, frequencies_hz: list[float], sampling: Sampling) -> Conditioned:
+    """The window with noise in the place of further lines, which are too faint to have side lobes."""
+    spectrum, lines = scipy.fft.rfft(window.white), list(window.lines)
+    for frequency_hz in frequencies_hz:
+        centre = round(frequency_hz * sampling.duration_s)
+        band = slice(centre - (reach := round(1.5e-4 * centre) + 4), centre + reach + 1)
+        excess = np.sum(abs(spectrum[:, band]) ** 2 / sampling.samples - 1)
+        lines.append(Line(frequency_hz, math.sqrt(2 * max(excess, 0))))
+        spectrum[:, band] = _filler(sampling.samples)[1][:, band]
+    lines.sort(key=lambda line: line.frequency_hz)
+    return replace(window, white=scipy.fft.irfft(spectrum, sampling.samples), lines=lines)

@@ -1,12 +1,12 @@
 """Finds the steady lines of Galactic binaries, and puts noise in their place."""
 
-import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.fft
 import scipy.linalg
+from scipy.ndimage import uniform_filter1d
 
 from decode_ray.errors import UserError
 
@@ -49,11 +49,13 @@ class LineRemover:
     """Works in place on a spectrum of mean power 1, whose samples had the given `weight`."""
 
     def __init__(self, spectrum: np.ndarray, weight: np.ndarray, duration_s: float, top_bin: int) -> None:
-        self._spectrum, self._weight, self._duration_s, self._top_bin = spectrum, weight, duration_s, top_bin
+        self._spectrum, self._duration_s, self._top_bin = spectrum, duration_s, top_bin
         self._duty = float(np.mean(weight**2))
         seen = np.flatnonzero(weight)
         self._first, self._span = seen[0] / len(weight), (seen[-1] + 1 - seen[0]) / len(weight)
         self._size = min(_BASEBAND, 2 ** int(math.log2(top_bin / 8)))
+        edges = np.arange(2 * self._size) * len(weight) // (2 * self._size)
+        self._coarse_weight = np.add.reduceat(weight, edges) / np.diff(edges, append=len(weight))
         self._rng = np.random.default_rng(1)
         self._basis = np.empty((self._size, 0))
 
@@ -84,26 +86,34 @@ class LineRemover:
     def _excess(self, start: int, stop: int) -> np.ndarray:
         return (abs(self._spectrum[:, max(start, 0) : stop]) ** 2).sum(axis=0) - 2
 
-    @functools.cached_property
-    def _slow_weight(self) -> np.ndarray:
-        edges = (np.arange(self._size) * len(self._weight)) // self._size
-        return np.add.reduceat(np.roll(self._weight, edges[1] // 2), edges) * self._size / len(self._weight)
+    def _weight_at(self, size: int) -> np.ndarray:
+        """The weight at each of `size` even times."""
+        return np.roll(self._coarse_weight, len(self._coarse_weight) // size // 2).reshape(size, -1).mean(axis=1)
 
-    def _baseband(self, centre: int, reach: int) -> tuple[np.ndarray, np.ndarray]:
-        """The bins around `centre`, and the time series of those within `reach` of it."""
-        offsets = scipy.fft.fftfreq(self._size, 1 / self._size).astype(int)
-        bins = np.clip(centre + offsets, 0, self._spectrum.shape[1] - 1)
-        return bins, scipy.fft.ifft(self._spectrum[:, bins] * (abs(offsets) <= reach), norm="ortho")
+    def _around(self, centre: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The offsets from `centre` of `size` bins, in the order of a Fourier transform, and those bins."""
+        offsets = scipy.fft.fftfreq(size, 1 / size).astype(int)
+        return offsets, np.clip(centre + offsets, 0, self._spectrum.shape[1] - 1)
 
     def _drifts(self, centre: int, reach: int, energy: float) -> bool:
-        """Whether this is a piece of a longer track: there is more beside it, and it is here for only part of the time."""
-        beside = self._excess(centre - 3 * reach, centre + 3 * reach + 1).sum() - energy
-        if beside < max(3 * math.sqrt(8 * reach / self._duty), 0.3 * energy):
-            return False
-        exposure = self._slow_weight**2 / np.sum(self._slow_weight**2)
-        profile = (abs(self._baseband(centre, reach)[1]) ** 2).sum(axis=0) - (4 * reach + 2) * exposure
-        by_exposure = np.interp(np.linspace(0, 1, 17), np.cumsum(exposure), np.cumsum(profile))
-        return bool((by_exposure[8:] - by_exposure[:-8]).max() > 0.75 * energy)
+        """Whether this is a piece of a rising track: it is here only briefly, or de-chirping gathers more of it."""
+        size = min(2 ** math.ceil(math.log2(32 * reach)), self._size)
+        offsets, bins = self._around(centre, size)
+        nearby = self._spectrum[:, bins]
+        exposure = self._weight_at(size) ** 2 / np.sum(self._weight_at(size) ** 2)
+        profile = (abs(scipy.fft.ifft(nearby * (abs(offsets) <= reach), norm="ortho")) ** 2).sum(axis=0)
+        so_far = np.interp(np.linspace(0, 1, 33), np.cumsum(exposure), np.cumsum(profile - (4 * reach + 2) * exposure))
+        if (so_far[8:] - so_far[:-8]).max() > 0.8 * energy:
+            return True
+
+        drifts = np.arange(0, size / 2, reach / 2)  # in bins, over the observed span
+        phase = np.pi * self._span * ((np.arange(size) / size - self._first) / self._span - 0.5) ** 2
+        series = scipy.fft.ifft(nearby)[:, None] * np.exp(-1j * drifts[:, None] * phase).astype(np.complex64)
+        width = 2 * round(0.7 * reach) + 1
+        gathered = uniform_filter1d((abs(scipy.fft.fft(series)) ** 2).sum(axis=0) - 2, width, mode="wrap") * width
+        best = np.where(abs(offsets) <= drifts[:, None] / 2 + reach, gathered, 0).max(axis=1)
+        is_steady = drifts <= reach
+        return bool(best[~is_steady].max(initial=0) > 1.1 * best[is_steady].max() + math.sqrt(2 * width / self._duty))
 
     def _replace(self, centre: int, reach: int) -> None:
         """Fit the line as a slow function of time, seen through the gaps, so that its side lobes go with it."""
@@ -111,22 +121,27 @@ class LineRemover:
         if terms > self._basis.shape[1]:
             x = np.clip(2 * (np.arange(self._size) / self._size - self._first) / self._span - 1, -1, 1)
             polynomials = np.polynomial.chebyshev.chebvander(x, min(2 * terms, self._size // 2) - 1)
-            self._basis = scipy.linalg.qr(polynomials * self._slow_weight[:, None], mode="economic")[0]
+            self._basis = scipy.linalg.qr(polynomials * self._weight_at(self._size)[:, None], mode="economic")[0]
         basis = self._basis[:, :terms]
-        bins, series = self._baseband(centre, self._size)
+        _, bins = self._around(centre, self._size)
+        series = scipy.fft.ifft(self._spectrum[:, bins], norm="ortho")
         fitted = np.concatenate([series.real, series.imag]) @ basis
         change = (self._rng.normal(0, math.sqrt(0.5 / self._duty), fitted.shape) - fitted) @ basis.T
         self._spectrum[:, bins] += scipy.fft.fft(change[:2] + 1j * change[2:], norm="ortho")
 
     def _sweep(self, candidates: list[int]) -> tuple[list[tuple[int, int]], list[Line]]:
         places, lines = [], []
+        drifting = np.zeros(self._top_bin, bool)
         for centre in candidates:
+            if drifting[centre]:
+                continue
             reach = self._reach(centre)
             excess = self._excess(centre - reach, centre + reach + 1)
             energy = float(excess.sum())
             if self._significance(np.array(energy + 2 * len(excess)), len(excess)) < _THRESHOLD:
                 continue  # it was the side of a louder line
             if self._drifts(centre, reach, energy):
+                drifting[centre - 2 * reach : centre + 2 * reach + 1] = True
                 continue
             middle = centre - reach + np.average(np.arange(len(excess)), weights=np.maximum(excess, 0))
             # A loud line's centre is uncertain by its own width, and its far side bands still matter.

@@ -1,5 +1,6 @@
 """FEW and lisa-on-gpu, called as their authors intend."""
 
+import functools
 import math
 import warnings
 from typing import Any
@@ -47,6 +48,13 @@ class _TabulatedOrbits(lisatools.detector.Orbits):
         """There is no file to read."""
 
 
+def _sum_off_circular(sum_harmonics: Any, *arguments: Any, **options: Any) -> None:
+    """CUDA's Bessel functions give NaN at an argument of exactly 0, so the summation gets an eccentricity just above."""
+    eccentricity = arguments[-1][:, 1, 0]
+    eccentricity[eccentricity == 0] = 1e-7
+    sum_harmonics(*arguments, **options)
+
+
 class StockWaveform:
     """FEW's `Pn5AAKWaveform`, with the given equations of motion."""
 
@@ -54,6 +62,8 @@ class StockWaveform:
         self._generator = few.waveform.Pn5AAKWaveform(
             inspiral_kwargs={"func": equations}, sum_kwargs={"pad_output": True}, force_backend=_backend(few, device)
         )
+        summation = self._generator.create_waveform
+        summation.sum = functools.partial(_sum_off_circular, summation.sum)
         self.integrator = self._generator.inspiral_generator.inspiral_generator
 
     def __call__(self, source: Source, cadence_s: float, samples: int) -> Array:

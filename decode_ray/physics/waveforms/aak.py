@@ -39,6 +39,10 @@ class MendedPN5(few.trajectory.ode.PN5):  # type: ignore[name-defined]
 
     evaluations = 0
 
+    def min_p(self, e: float, x: float, a: float, separatrix_buffer: float | None = None) -> float:
+        """FEW cannot bracket the separatrix of an orbit that is polar to within rounding, unless it is exactly so."""
+        return float(super().min_p(e, x if abs(x) > 1e-5 else 0.0, a, separatrix_buffer))
+
     def modify_rhs(self, ydot: np.ndarray, y: np.ndarray, **kwargs: Any) -> np.ndarray:
         if ydot[3] < 0:
             ydot[3] += 2 * ydot[4]

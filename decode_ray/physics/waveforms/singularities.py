@@ -13,4 +13,5 @@ def regular(source: Source) -> Source:
     if 1 - along_spin**2 < 2e-3**2:  # FEW ties the polarisation frame to the spin's projection on the sky
         theta_k += math.copysign(4e-3, math.pi / 2 - theta_k)
     changes = {"theta_s": theta_s, "theta_k": theta_k, "spin": max(source.spin, 1e-6), "y0": max(source.y0, -1 + 1e-9)}
+    changes["e0"] = source.e0 if source.e0 >= 3e-5 else 0.0  # FEW's frequencies are noisy just above 0
     return source.model_copy(update=changes)

@@ -1,0 +1,106 @@
+"""A Ray cluster, an MLflow server and an S3 server, all on loopback, each stopped when its context ends."""
+
+import contextlib
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import psutil
+import pyarrow.fs
+
+from decode_ray.pipelines.connection import end_processes, loopback_only
+
+BIN = Path(sys.executable).parent
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def wait_until(ready: Callable[[], object], what: str, timeout_s: float = 180) -> None:
+    deadline_s = time.monotonic() + timeout_s
+    while time.monotonic() < deadline_s:
+        with contextlib.suppress(OSError):
+            if ready():
+                return
+        time.sleep(0.1)
+    raise TimeoutError(f"gave up waiting for {what}")
+
+
+def end_tree(process: psutil.Process) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        end_processes([process, *process.children(recursive=True)])
+
+
+@contextlib.contextmanager
+def _serving(command: list[Any], port: int, log: Path, variables: dict[str, str]) -> Iterator[psutil.Process]:
+    with log.open("a") as output, mock.patch.dict(os.environ, variables):
+        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=subprocess.STDOUT, cwd=log.parent)
+        try:
+            wait_until(lambda: socket.create_connection(("127.0.0.1", port), 1).close() or True, f"{command[0]} ({log})")
+            yield process
+        finally:
+            end_tree(process)
+
+
+def mlflow_server(folder: Path, port: int) -> contextlib.AbstractContextManager[psutil.Process]:
+    """Sets `MLFLOW_TRACKING_URI`."""
+    stores = ["--backend-store-uri", f"sqlite:///{folder}/mlflow.db", "--artifacts-destination", folder / "artifacts"]
+    command = [BIN / "mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 1, *stores]
+    variables = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    return _serving(command, port, folder / "mlflow.log", variables)
+
+
+@contextlib.contextmanager
+def s3_server(folder: Path) -> Iterator[str]:
+    """SeaweedFS, with one bucket, whose URI this yields. Sets the `AWS_` variables."""
+    key, secret, port = secrets.token_hex(8), secrets.token_hex(16), free_port()
+    identity = {"name": "user", "credentials": [{"accessKey": key, "secretKey": secret}], "actions": ["Admin"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    ports = {f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")}
+    flags = ports | {"s3.port": port, "s3.port.iceberg": 0, "s3.config": folder / "s3.json", "dir": folder}
+    flags |= {"ip": "127.0.0.1", "master.telemetry": "false", "master.volumeSizeLimitMB": 256, "volume.max": 50}
+    endpoint = f"http://127.0.0.1:{port}"
+    variables = {"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": secret}
+    with _serving(["weed", "server", "-s3", *(f"-{k}={v}" for k, v in flags.items())], port, folder / "s3.log", variables):
+        s3 = pyarrow.fs.S3FileSystem(endpoint_override=endpoint, region="us-east-1", allow_bucket_creation=True)
+        wait_until(lambda: s3.create_dir("decode/ready") or True, "the bucket")
+        yield "s3://decode"
+
+
+@contextlib.contextmanager
+def ray_cluster(head_cpus: int, jobs: bool = False) -> Iterator[Any]:
+    """A `ray.cluster_utils.Cluster`, whose head takes `jobs` if asked to. Sets `RAY_ADDRESS`."""
+    from ray.cluster_utils import Cluster
+
+    with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as scratch, loopback_only(scratch):
+        earlier = set(psutil.Process().children(recursive=True))
+        port = free_port()
+        head = {"num_cpus": head_cpus, "object_store_memory": 2**28, "temp_dir": f"{scratch}/ray", "resources": {}}
+        cluster = Cluster(True, head_node_args=head | {"include_dashboard": jobs, "dashboard_port": port})
+        cluster.jobs_address = f"http://127.0.0.1:{port}"
+        os.environ["RAY_ADDRESS"] = cluster.address
+        try:
+            yield cluster
+        finally:
+            started = [child for child in psutil.Process().children(recursive=True) if child not in earlier]
+            cluster.shutdown()
+            end_processes(started)
+
+
+def submit(cluster: Any, script: str, *flags: object) -> psutil.Popen:
+    """Start `ray job submit` for a script of `jobs/`."""
+    folder = Path(__file__).parent.parent / "jobs"
+    command = [BIN / "ray", "job", "submit", "--address", cluster.jobs_address, "--working-dir", folder, "--"]
+    words = [*command, sys.executable, f"{script}.py", *flags]
+    return psutil.Popen(list(map(str, words)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)

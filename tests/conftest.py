@@ -1,0 +1,27 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from decode_ray.compute.device import gpu_available
+from decode_ray.config.privacy import stay_quiet
+
+stay_quiet()
+os.environ.pop("RAY_ADDRESS", None)
+settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not gpu_available():
+            item.add_marker(pytest.mark.skip(reason="no GPU"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def tracking_store(tmp_path_factory):
+    """One SQLite store for the whole session, away from the user's own."""
+    uri = f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", uri)
+        yield uri
