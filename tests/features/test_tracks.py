@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,9 +16,11 @@ from decode_ray.features.tracks import (
     loudest_track,
     search_tracks,
 )
+from decode_ray.features.tracks.banks import BANKS
 from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, Chirplets, Grid
 from decode_ray.features.tracks.overlap import fetched, finish_all
 from decode_ray.features.tracks.significance import sigmas
+from decode_ray.features.tracks.stages import schedule_of
 from decode_ray.physics.engines import make_engine
 
 YEAR, SHORT = Sampling(), Sampling(duration_years=0.02)
@@ -145,6 +148,13 @@ def test_features_are_deterministic_and_leave_the_input_alone():
     search_tracks(noise(SHORT, 1), SHORT)
     assert np.array_equal(search_tracks(white, SHORT).features, first)
     assert np.array_equal(white, noise(SHORT))
+
+
+@pytest.mark.parametrize("bank", BANKS)
+def test_the_corrections_tried_do_not_hang_on_rounding(bank):
+    hops = round(YEAR.duration_s / bank.hop_s)
+    nudged = dataclasses.replace(bank, hop_s=bank.hop_s * (1 + 1e-14))
+    assert np.allclose(schedule_of(nudged, hops).trials, schedule_of(bank, hops).trials, atol=1e-6)
 
 
 def test_power_above_the_clean_band_is_ignored():

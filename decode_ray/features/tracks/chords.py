@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from decode_ray.compute.device import Array, Device
-from decode_ray.compute.kernels import GPU_LANES, LANE, LANES, ROW, ROWS, at, cos_sin, f32, kernel, sync
+from decode_ray.compute.kernels import GPU_LANES, LANE, LANES, ROW, ROWS, at, f32, kernel, sync
 from decode_ray.features.tracks.banks import Bank
 from decode_ray.features.tracks.chirplets import FRAMES_PER_HOP, Grid
 from decode_ray.features.tracks.coherent import Refined
@@ -22,7 +22,7 @@ from decode_ray.features.tracks.heterodyne import (
     TILE,
     WORK_SIZE,
     add_last_segment,
-    add_step,
+    add_levered_step,
     ballot,
     clear,
     elect,
@@ -38,7 +38,6 @@ from decode_ray.features.tracks.templates import TERMS
 _ERRORS = np.array([0.2, 0.2, 0.2, 0.1, 0.35, 0.45, 0.15])
 _SHARED, _MODES = 4, len(_ERRORS)
 _ROUNDS = ((2, 1.0), (2, 0.6), (4, 0.45), (4, 0.3))  # the coherence, and the share of those errors that is tried
-_SEED_EVIDENCE = 2 * SAMPLES_PER_STEP * TILE
 
 
 @kernel
@@ -57,7 +56,7 @@ def _follow_chords(
     first_bin: int,
 ) -> None:
     """A chord is a first hop and a range of j. Its curves are the seed's lanes and turns, then the radial ones."""
-    work, phasors, length = scratch[ROW], spare[ROW], curves.shape[2]
+    work, alone, length = scratch[ROW], spare[ROW], curves.shape[2]
     for chord in range(ROW, len(chords), ROWS):
         low, high = chords[chord, 1], chords[chord, 2]
         for mode in range(LANE, _MODES, LANES):
@@ -80,24 +79,19 @@ def _follow_chords(
                     clear(work)
                 used = heterodyne(frames, work, chords[chord, 0] * FRAMES_PER_HOP, steps, coherence, first_bin)
                 for step in range(steps):
-                    for k in range(SAMPLES_PER_STEP):
-                        row = rounds[turn, 1] + step * SAMPLES_PER_STEP + k
-                        for lane in range(LANE, TILE, LANES):
-                            cos, sin = cos_sin(tried_turns[at(row), 0, lane] + lever * tried_turns[at(row), 1, lane])
-                            phasors[at(2 * k * TILE + lane)] = cos
-                            phasors[at((2 * k + 1) * TILE + lane)] = -sin
-                    add_step(work, step, phasors, np.int64(0))
+                    start = (rounds[turn, 1] + step * SAMPLES_PER_STEP) * 2 * TILE
+                    add_levered_step(work, step, tried_turns, start, lever)
                 add_last_segment(work)
                 if tooth == 0:  # the seed is usually the loudest, and is weighed by itself
                     for lane in range(LANE, TILE, LANES):
                         own = log_likelihood(load(work, COVARIANCE + lane), used, coherence)
-                        phasors[at(_SEED_EVIDENCE + lane)] = own
+                        alone[at(lane)] = own
                 else:
                     valid += used
             best = np.int64(0)
             for lane in range(LANE, TILE, LANES):
                 others = log_likelihood(load(work, COVARIANCE + lane), valid, coherence)
-                best = max(best, ballot(others + phasors[at(_SEED_EVIDENCE + lane)], lane))
+                best = max(best, ballot(others + alone[at(lane)], lane))
             found, trial = elect(votes[ROW], best)
             for mode in range(LANE, _MODES, LANES):
                 work[CORRECTION + mode] += trials[turn, trial, mode]
@@ -126,7 +120,7 @@ class ChordSearch:
                 np.stack([coarse[:, part] @ tried[:, part].T for part in np.split(np.arange(_MODES), [_SHARED])], 1)
             )
         rounds = np.column_stack([coherences, np.cumsum([0, *map(len, turns[:-1])])])
-        tables = rounds, *(table.astype(np.float32) for table in (modes, trials, np.concatenate(turns)))
+        tables = rounds, *(table.astype(np.float32) for table in (modes, trials, np.concatenate(turns).ravel()))
         self._tables = [device.xp.asarray(np.ascontiguousarray(table)) for table in tables]
 
     def __call__(self, frames: Array, seeds: Refined, combs: Combs) -> Work[np.ndarray]:
@@ -137,7 +131,7 @@ class ChordSearch:
         curves = np.stack([lanes, _turns(lanes) % 1, radial, _turns(radial) % 1], axis=1).astype(np.float32)
         chords = np.ascontiguousarray(np.column_stack([seeds.first_hop, *teeth(combs.harmonic)]), np.int64)
         rows = count if self._device.is_gpu else 1
-        work, spare = xp.empty((rows, WORK_SIZE), np.float32), xp.empty((rows, _SEED_EVIDENCE + TILE), np.float32)
+        work, spare = xp.empty((rows, WORK_SIZE), np.float32), xp.empty((rows, TILE), np.float32)
         votes, results = xp.empty((rows, GPU_LANES), np.int64), xp.empty(count, np.float32)
         inputs = frames, xp.asarray(chords), xp.asarray(curves)
         _follow_chords(rows, *inputs, *self._tables, work, spare, votes, results, self._first_bin)

@@ -33,11 +33,25 @@ def _add_turned(total: Any, value: Any, cos: Any, sin: Any) -> Any:
 
 
 @helper
-def _block(a: Any, b: Any, c: Any, d: Any, phasors: Array, i: int) -> Any:
-    total = _add_turned((f32(0), f32(0), f32(0), f32(0)), a, phasors[at(i)], phasors[at(i + TILE)])
-    total = _add_turned(total, b, phasors[at(i + 2 * TILE)], phasors[at(i + 3 * TILE)])
-    total = _add_turned(total, c, phasors[at(i + 4 * TILE)], phasors[at(i + 5 * TILE)])
-    return _add_turned(total, d, phasors[at(i + 6 * TILE)], phasors[at(i + 7 * TILE)])
+def _block(values: Any, phasors: Array, i: int) -> Any:
+    total = _add_turned((f32(0), f32(0), f32(0), f32(0)), values[0], phasors[at(i)], phasors[at(i + TILE)])
+    total = _add_turned(total, values[1], phasors[at(i + 2 * TILE)], phasors[at(i + 3 * TILE)])
+    total = _add_turned(total, values[2], phasors[at(i + 4 * TILE)], phasors[at(i + 5 * TILE)])
+    return _add_turned(total, values[3], phasors[at(i + 6 * TILE)], phasors[at(i + 7 * TILE)])
+
+
+@helper
+def _add_levered(total: Any, value: Any, turns: Array, i: int, lever: Any) -> Any:
+    cos, sin = cos_sin(turns[at(i)] + lever * turns[at(i + TILE)])
+    return _add_turned(total, value, cos, -sin)
+
+
+@helper
+def _levered_block(values: Any, turns: Array, i: int, lever: Any) -> Any:
+    total = _add_levered((f32(0), f32(0), f32(0), f32(0)), values[0], turns, i, lever)
+    total = _add_levered(total, values[1], turns, i + 2 * TILE, lever)
+    total = _add_levered(total, values[2], turns, i + 4 * TILE, lever)
+    return _add_levered(total, values[3], turns, i + 6 * TILE, lever)
 
 
 @helper
@@ -119,17 +133,33 @@ def clear(work: Array) -> None:
 
 
 @helper
+def _samples(work: Array, k: int) -> Any:
+    return _sample(work, k), _sample(work, k + 1), _sample(work, k + 2), _sample(work, k + 3)
+
+
+@helper
+def _add_blocks(work: Array, lane: int, early: Any, late: Any) -> None:
+    segment = _mix(load(work, _CARRIED + lane), f32(1), _mix(early, f32(_INNER), late, f32(_OUTER)), f32(1))
+    covariance = _add_segment(load(work, COVARIANCE + lane), segment)
+    store(work, _CARRIED + lane, _mix(early, f32(_OUTER), late, f32(_INNER)))
+    store(work, COVARIANCE + lane, covariance)
+
+
+@helper
 def add_step(work: Array, step: int, phasors: Array, start: int) -> None:
     """End one segment and begin the next, for each trial. `phasors` holds (samples, 2, TILE) from `start` on."""
-    k = step * SAMPLES_PER_STEP
-    s0, s1, s2, s3 = _sample(work, k), _sample(work, k + 1), _sample(work, k + 2), _sample(work, k + 3)
-    s4, s5, s6, s7 = _sample(work, k + 4), _sample(work, k + 5), _sample(work, k + 6), _sample(work, k + 7)
+    first, second = _samples(work, step * SAMPLES_PER_STEP), _samples(work, step * SAMPLES_PER_STEP + 4)
     for lane in range(LANE, TILE, LANES):
-        early = _block(s0, s1, s2, s3, phasors, start + lane)
-        late = _block(s4, s5, s6, s7, phasors, start + 8 * TILE + lane)
-        segment = _mix(load(work, _CARRIED + lane), f32(1), _mix(early, f32(_INNER), late, f32(_OUTER)), f32(1))
-        store(work, _CARRIED + lane, _mix(early, f32(_OUTER), late, f32(_INNER)))
-        store(work, COVARIANCE + lane, _add_segment(load(work, COVARIANCE + lane), segment))
+        _add_blocks(work, lane, _block(first, phasors, start + lane), _block(second, phasors, start + 8 * TILE + lane))
+
+
+@helper
+def add_levered_step(work: Array, step: int, turns: Array, start: int, lever: Any) -> None:
+    """The same, where each trial's phase is its first row of `turns` plus `lever` times its second."""
+    first, second = _samples(work, step * SAMPLES_PER_STEP), _samples(work, step * SAMPLES_PER_STEP + 4)
+    for lane in range(LANE, TILE, LANES):
+        early = _levered_block(first, turns, start + lane, lever)
+        _add_blocks(work, lane, early, _levered_block(second, turns, start + 8 * TILE + lane, lever))
 
 
 @helper

@@ -77,9 +77,8 @@ def schedule_of(bank: Bank, hops: int) -> Schedule:
     for stage, (first, steps, coherence) in zip(bank.stages, extents, strict=True):
         frames = slice((before + first) * FRAMES_PER_HOP, (before + first + steps * coherence) * FRAMES_PER_HOP)
         gram = lanes[:, frames] @ lanes[:, frames].T / (steps * coherence * FRAMES_PER_HOP)
-        root = np.linalg.cholesky(np.linalg.inv(precision))
-        axes = np.linalg.eigh(root.T @ gram @ root)[1][:, ::-1]
-        tried = even_normals(stage.trials) @ (root @ (axes * np.sign(axes.sum(axis=0)))).T
+        # A Cholesky factor is unique. Eigenvectors are not, and would give other trials on other machines.
+        tried = even_normals(stage.trials) @ np.linalg.cholesky(np.linalg.inv(precision)).T
         angles = 2 * np.pi * tried @ turns[:, frames].reshape(MODES, -1, coherence).mean(axis=2)
         parts = np.stack([np.cos(angles), -np.sin(angles)], axis=2).reshape(-1, TILE, steps * SAMPLES_PER_STEP * 2)
         offsets = sum(map(len, trials)), sum(map(len, phasors))

@@ -5,13 +5,14 @@ and a track then costs eight additions, in 16-bit integers. Only the best track 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
 from scipy.special import gammainccinv
 
 from decode_ray.compute.device import Array, Device
-from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, kernel, sync
+from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, helper, kernel, sync
 from decode_ray.features.tracks.banks import Bank
 from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, Grid
 from decode_ray.features.tracks.significance import OVERLAP, sigmas
@@ -43,6 +44,19 @@ def _sum_pieces(power: Array, table: Array, pieces: Array, first: int, count: in
             out[at(start + i)] = np.int16(early + late)
 
 
+@helper
+def _starts(row: Array, shift: Any) -> Any:
+    a, b, c, d = shift + row[0], shift + row[1], shift + row[2], shift + row[3]
+    return a, b, c, d, shift + row[4], shift + row[5], shift + row[6], shift + row[7]
+
+
+@helper
+def _track_sum(sums: Array, starts: Any, i: Any) -> Any:
+    early = sums[at(starts[0] + i)] + sums[at(starts[1] + i)] + sums[at(starts[2] + i)] + sums[at(starts[3] + i)]
+    late = sums[at(starts[4] + i)] + sums[at(starts[5] + i)] + sums[at(starts[6] + i)] + sums[at(starts[7] + i)]
+    return np.int16(early + late)
+
+
 @kernel
 def _best_tracks(
     pieces: Array, tracks: Array, jobs: Array, scratch: Array, peaks: Array, first: int, count: int
@@ -52,16 +66,22 @@ def _best_tracks(
     for job in range(ROW, count * len(jobs), ROWS):
         slot, which = job // len(jobs), job % len(jobs)
         sums, shift = pieces[slot], np.int64(jobs[which, 2])
-        for i in range(LANE, CHUNK, LANES):
-            best[i] = np.int16(0)
-        for shape in range(jobs[which, 0], jobs[which, 1]):
-            row = tracks[shape]
-            a, b, c, d = shift + row[0], shift + row[1], shift + row[2], shift + row[3]
-            e, f, g, h = shift + row[4], shift + row[5], shift + row[6], shift + row[7]
+        if LANES == 1:  # a CPU vectorises along frequency, and finds a peak's shape again afterwards
+            for i in range(CHUNK):
+                best[i] = np.int16(0)
+            for shape in range(jobs[which, 0], jobs[which, 1]):
+                starts = _starts(tracks[shape], shift)
+                for i in range(CHUNK):
+                    best[i] = max(best[i], _track_sum(sums, starts, i))
+        else:  # a GPU thread has one frequency, and keeps its best in registers
             for i in range(LANE, CHUNK, LANES):
-                early = sums[at(a + i)] + sums[at(b + i)] + sums[at(c + i)] + sums[at(d + i)]
-                late = sums[at(e + i)] + sums[at(f + i)] + sums[at(g + i)] + sums[at(h + i)]
-                best[i] = max(best[i], np.int16(early + late))
+                highest, where = np.int16(0), np.int16(0)
+                for shape in range(jobs[which, 0], jobs[which, 1]):
+                    value = _track_sum(sums, _starts(tracks[shape], np.int64(0)), shift + i)
+                    if value > highest:
+                        highest, where = value, np.int16(shape - jobs[which, 0])
+                best[i] = highest
+                best[CHUNK + i] = where
         sync()
         for part in range(LANE, _PARTS, LANES):
             packed = np.int32(0)
@@ -69,11 +89,9 @@ def _best_tracks(
                 packed = max(packed, np.int32(best[at(i)] * CHUNK + i))
             lane, found = np.int64(packed % CHUNK), np.int64(0)
             if packed // CHUNK >= jobs[which, 3]:
-                for shape in range(jobs[which, 0], jobs[which, 1]):
-                    total = np.int64(0)
-                    for piece in range(_RADIX):
-                        total += np.int64(sums[at(shift + tracks[shape, piece] + lane)])
-                    if total == packed // CHUNK:
+                known = np.int32(0) if LANES == 1 else np.int32(best[CHUNK + lane])
+                for shape in range(jobs[which, 0] + known, jobs[which, 1]):
+                    if _track_sum(sums, _starts(tracks[shape], shift), lane) == packed // CHUNK:
                         found = np.int64(packed) * _GROUP + (shape - jobs[which, 0])
                         break
             peaks[at(((first + slot) * len(jobs) + which) * _PARTS + part)] = np.int32(found)
@@ -170,7 +188,7 @@ class Tree:
         """Fill `peaks` with each neighbourhood's best sum, lane and shape, packed in 15, 8 and 8 bits, or with 0."""
         pieces = work[: self.work_size].reshape(self._slots, self._size)
         rows = self._slots * len(self._jobs) if self._device.is_gpu else 1
-        scratch = self._device.xp.empty((rows, CHUNK), np.int16)
+        scratch = self._device.xp.empty((rows, 2 * CHUNK), np.int16)
         stride = self._span // 2 * self.grid.lanes
         for first in range(0, self._windows, self._slots):
             count = min(self._slots, self._windows - first)
