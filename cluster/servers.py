@@ -47,7 +47,9 @@ def _serving(command: list[Any], port: int, log: Path, variables: dict[str, str]
     with log.open("a") as output, mock.patch.dict(os.environ, variables):
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=subprocess.STDOUT, cwd=log.parent)
         try:
-            wait_until(lambda: socket.create_connection(("127.0.0.1", port), 1).close() or True, f"{command[0]} ({log})")
+            wait_until(
+                lambda: socket.create_connection(("127.0.0.1", port), 1).close() or True, f"{command[0]} ({log})"
+            )
             yield process
         finally:
             end_tree(process)
@@ -67,12 +69,16 @@ def s3_server(folder: Path) -> Iterator[str]:
     key, secret, port = secrets.token_hex(8), secrets.token_hex(16), free_port()
     identity = {"name": "user", "credentials": [{"accessKey": key, "secretKey": secret}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = {f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")}
+    ports = {
+        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    }
     flags = ports | {"s3.port": port, "s3.port.iceberg": 0, "s3.config": folder / "s3.json", "dir": folder}
     flags |= {"ip": "127.0.0.1", "master.telemetry": "false", "master.volumeSizeLimitMB": 256, "volume.max": 50}
     endpoint = f"http://127.0.0.1:{port}"
     variables = {"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": secret}
-    with _serving(["weed", "server", "-s3", *(f"-{k}={v}" for k, v in flags.items())], port, folder / "s3.log", variables):
+    with _serving(
+        ["weed", "server", "-s3", *(f"-{k}={v}" for k, v in flags.items())], port, folder / "s3.log", variables
+    ):
         s3 = pyarrow.fs.S3FileSystem(endpoint_override=endpoint, region="us-east-1", allow_bucket_creation=True)
         wait_until(lambda: s3.create_dir("decode/ready") or True, "the bucket")
         yield "s3://decode"
@@ -83,10 +89,13 @@ def ray_cluster(head_cpus: int, jobs: bool = False) -> Iterator[Any]:
     """A `ray.cluster_utils.Cluster`, whose head takes `jobs` if asked to. Sets `RAY_ADDRESS`."""
     from ray.cluster_utils import Cluster
 
-    with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as scratch, loopback_only(scratch):
+    with (
+        tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as scratch,
+        loopback_only(scratch),
+    ):
         earlier = set(psutil.Process().children(recursive=True))
-        port = free_port()
-        head = {"num_cpus": head_cpus, "object_store_memory": 2**28, "temp_dir": f"{scratch}/ray", "resources": {}}
+        os.environ["RAY_TMPDIR"], port = scratch, free_port()
+        head = {"num_cpus": head_cpus, "object_store_memory": 2**28}
         cluster = Cluster(True, head_node_args=head | {"include_dashboard": jobs, "dashboard_port": port})
         cluster.jobs_address = f"http://127.0.0.1:{port}"
         os.environ["RAY_ADDRESS"] = cluster.address

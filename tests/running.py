@@ -17,7 +17,12 @@ TINY = {
 
 
 def flags(settings):
-    return [word for section, values in settings.items() for key, value in values.items() for word in (f"--{section}.{key}", value)]
+    return [
+        word
+        for section, values in settings.items()
+        for key, value in values.items()
+        for word in (f"--{section}.{key}", value)
+    ]
 
 
 def start(*arguments, prefix=(), **options):

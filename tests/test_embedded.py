@@ -23,7 +23,18 @@ def is_loopback(address):
 @pytest.mark.skipif(shutil.which("strace") is None, reason="needs strace")
 def test_the_demo_runs_on_loopback_alone(tmp_path):
     trace = tmp_path / "trace"
-    strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto,sendmmsg", "-e", "signal=none", "-s", 0]
+    strace = [
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-qq",
+        "-e",
+        "trace=connect,bind,sendto,sendmmsg",
+        "-e",
+        "signal=none",
+        "-s",
+        0,
+    ]
     small = [*SHORT, *flags(TINY), "--train", 200, "--validation", 40, "--test", 40, "--workers", 2, "--epochs", 5]
     quiet = ("RAY_USAGE_STATS_ENABLED", "MLFLOW_DISABLE_TELEMETRY", "DO_NOT_TRACK", "AWS_EC2_METADATA_DISABLED")
     hints = ("MLFLOW_TRACKING_URI", "CI", "PYTEST_CURRENT_TEST")  # MLflow keeps quiet by itself under the last two
@@ -33,11 +44,15 @@ def test_the_demo_runs_on_loopback_alone(tmp_path):
     assert result["report"] == str(tmp_path / "out/evaluation/report.html")
     assert str(tmp_path / "mlflow.db") in result["mlflow"]
 
-    found = [re.search(r'(\w+)\(.*(?:inet_addr\(|AF_INET6, )"([^"]+)"', line) for line in trace.read_text().splitlines()]
+    found = [
+        re.search(r'(\w+)\(.*(?:inet_addr\(|AF_INET6, )"([^"]+)"', line) for line in trace.read_text().splitlines()
+    ]
     calls = {match.groups() for match in found if match}
     assert len(calls) >= 2
     # Libraries bind the wildcard address for a moment to find a free port. The next test looks at what listens.
-    assert not [call for call in calls if not is_loopback(call[1]) and call not in (("bind", "0.0.0.0"), ("bind", "::"))]
+    assert not [
+        call for call in calls if not is_loopback(call[1]) and call not in (("bind", "0.0.0.0"), ("bind", "::"))
+    ]
 
 
 def test_ray_listens_on_loopback_wants_a_token_and_is_gone_after_ctrl_c(tmp_path):

@@ -27,7 +27,7 @@ Input = Literal["spectrum", "tracks"]
 
 class Features(Frozen):
     welch_segment: Literal[128, 256, 512, 1024, 2048, 4096, 8192] = setting(512, "samples in a Welch segment")
-    lowest_hz: Positive = setting(1e-4, "start of the log-frequency grid, which ends at the Nyquist frequency")
+    lowest_hz: Positive = setting(5e-5, "start of the log-frequency grid, which ends at the Nyquist frequency")
     tracks: bool = setting(True, "also search each sample for tracks")
 
 
@@ -98,7 +98,7 @@ class Training(Frozen):
     epochs: int = setting(30, "passes over the training rows", flag="--epochs", ge=1, le=100_000)
     batch_size: int = setting(64, "rows a step, over all workers together", ge=1, le=65536)
     learning_rate: LearningRate = setting(2e-4, "Adam's learning rate, which falls to zero along a cosine")
-    noise_mixing: float = setting(0.3, "largest share of a spectrum's variance to swap for fresh noise", ge=0, lt=1)
+    noise_mixing: float = setting(0.6, "largest share of a spectrum's variance to swap for fresh noise", ge=0, lt=1)
     standardisation: Literal["bin", "dataset"] = setting("bin", "a mean and a scale for each bin, or one for all")
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting("auto", "auto is the fastest that the hardware has")
     seed: int = setting(0, "seed of the weights and the order of rows", flag="--seed", ge=0, lt=2**31)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 type Blocks = Callable[[int], Iterable[dict[str, np.ndarray]]]  # from a seed to one pass over a split's columns
 
+_NONE = torch.empty(0)  # the rows of a worker that has no validation shard
 _SHUFFLED_ROWS = 1024
 _SCORED_ROWS = {"cpu": 16, "cuda": 512}
 
@@ -31,9 +32,9 @@ class Resident:
     """Reads the rows once. They are put in the order of their indices, so that a run does not depend on timing."""
 
     def __init__(self, blocks: Blocks, column: str, device: torch.device) -> None:
-        parts = [(*_tensors([block], column, device), block["index"].copy()) for block in blocks(0)]
-        self._features, self._labels = (torch.cat([part[k] for part in parts] or [torch.empty(0)]) for k in (0, 1))
-        self._sorted = torch.from_numpy(np.argsort(np.concatenate([part[2] for part in parts] or [[]])))
+        parts = [(*_tensors([block], column, device), torch.tensor(block["index"])) for block in blocks(0)]
+        self._features, self._labels, indices = (torch.cat([part[k] for part in parts] or [_NONE]) for k in range(3))
+        self._sorted = indices.argsort()
 
     def shuffled(self, batch_size: int, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
         order = self._sorted[torch.from_numpy(np.random.default_rng(seed).permutation(len(self._sorted)))]

@@ -6,6 +6,7 @@ activation maps, and as the reference.
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -95,7 +96,7 @@ class TCN(nn.Module):
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("scale", torch.ones(shape))
         widths = [channels] + [settings.hidden_size] * (settings.blocks - 1)
-        self.blocks = nn.ModuleList(Block(width, settings) for width in widths)
+        self.blocks: Any = nn.ModuleList(Block(width, settings) for width in widths)
         self.head = nn.Linear(settings.hidden_size, 2)
         self.peaks = Peaks(channels, length, settings.hidden_size) if settings.input == "tracks" else None
 

@@ -47,7 +47,7 @@ def _sky(simulation: Simulation, seed: int, number: int) -> np.ndarray:
 
 
 def scenario_record(recipe: Recipe, scenario: str, index: int, with_signal: bool) -> Record:
-    """Record number `index`. Its source is the same in every scenario, and has its SNR in what remains of the record."""
+    """Record `index`. Its source is the same in every scenario, and has its SNR in what remains of the record."""
     sampling, instrument = recipe.sampling, recipe.instrument
     rng = np.random.default_rng([recipe.seed, list(SCENARIOS).index(scenario), index, with_signal])
     if scenario == "levels":

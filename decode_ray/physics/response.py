@@ -88,8 +88,10 @@ class Response:
             lags.append([lag for lag, _ in ends])
             places.append([positions(self._nodes_s - lag)[:, craft - 1] for lag, craft in ends])
         self._weights = np.array(weights).T  # (A or E, term)
-        self._lags_s = np.moveaxis(lags, -1, 0)  # (node, term, end)
-        self._offsets_s = np.moveaxis(places, 2, 0) - self._centre(self._nodes_s)[:, None, None]  # (node, term, end, 3)
+        self._lags_s = np.moveaxis(np.array(lags), -1, 0)  # (node, term, end)
+        self._offsets_s = (
+            np.moveaxis(np.array(places), 2, 0) - self._centre(self._nodes_s)[:, None, None]
+        )  # (node, term, end, 3)
         arms = self._offsets_s[:, :, 1] - self._offsets_s[:, :, 0]
         self._directions = arms / np.linalg.norm(arms, axis=-1, keepdims=True)
         self._velocities = self._centre(self._nodes_s, 1)
@@ -104,8 +106,8 @@ class Response:
 
     def padding(self, cadence_s: float, wide: bool) -> tuple[int, int]:
         """How many samples of strain `apply` needs before and after the observation."""
-        taps, lead = self._design(cadence_s, wide)[0].shape[1], self._design(cadence_s, wide)[1]
-        return lead, taps - lead
+        filters, lead = self._design(cadence_s, wide)
+        return lead, filters.shape[1] - lead
 
     def apply(self, strain: Array, source: Source, cadence_s: float, wide: bool, device: Device) -> tuple[Array, float]:
         """A and E, and their unit, from the padded (2, samples) strain at the centre.

@@ -27,8 +27,11 @@ _CALIBRATION_SEED = 2**62
 _CASES_PER_TASK = 10
 
 
-def _score(detector: Detector, recipe: Recipe, cases: Sequence[Case], resources: Resources, label: str) -> dict[Case, float]:
-    network, scores = detector.card.network, {}
+def _score(
+    detector: Detector, recipe: Recipe, cases: Sequence[Case], resources: Resources, label: str
+) -> dict[Case, float]:
+    network = detector.card.network
+    scores: dict[Case, float] = {}
     factory = functools.partial(RecordMaker, recipe, network.column)
     tasks = list(itertools.batched(cases, _CASES_PER_TASK))
     with connected(resources), progress(label, len(cases)) as show:

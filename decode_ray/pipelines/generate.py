@@ -84,7 +84,9 @@ def _fill(draft: Draft, resources: Resources) -> list[dict[str, Any]]:
                     Generator, draft.folder, draft.recipe, gpu_share > 0, fatal, ledger, timeout_s
                 )
                 try:
-                    for _, result in stream(factory, [*shards[:workers], *audits, *shards[workers:]], workers, gpu_share):
+                    for _, result in stream(
+                        factory, [*shards[:workers], *audits, *shards[workers:]], workers, gpu_share
+                    ):
                         fruitless = 0
                         if isinstance(result, int):
                             show(done := done + result)
@@ -102,8 +104,9 @@ def _fill(draft: Draft, resources: Resources) -> list[dict[str, Any]]:
 def _passed(audit: dict[str, Any]) -> dict[str, Any]:
     if not audit["within_bounds"]:
         raise RunError(
-            f"the audit of {audit['sample_id']} failed, so the dataset is left unfinished: the fast engine differs from "
-            f"FEW and lisa-on-gpu by a mismatch of {audit['mismatch']:.2g} and {audit['amplitude_error']:.2%} in amplitude"
+            f"the audit of {audit['sample_id']} failed, so the dataset is left unfinished: "
+            f"the fast engine differs from FEW and lisa-on-gpu by a mismatch of {audit['mismatch']:.2g}, "
+            f"and by {audit['amplitude_error']:.2%} in amplitude"
         )
     return audit
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 import ray.data
+import threadpoolctl
 
 from decode_ray.compute.device import has_cupy
 from decode_ray.config.settings import Resources
@@ -25,6 +26,7 @@ class _Actor:
     def __init__(self, factory: Callable[[], Callable[[Any], Any]]) -> None:
         # Called on first use, so that a mistake in the settings comes back as a task's error and not as a dead actor.
         self._work = functools.cache(factory)
+        threadpoolctl.threadpool_limits(1)  # a matrix product's last bit depends on the number of threads
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         try:
@@ -39,7 +41,7 @@ class _Actor:
 def stream(
     factory: Callable[[], Callable[[Any], Any]], tasks: Sequence[Any], workers: int, gpu_share: float
 ) -> Iterator[Any]:
-    """Each actor calls `factory` once, and what that returns on each task. Tasks come back in any order, each with its result.
+    """Each actor calls `factory` once, and what that returns on each task. Yields (task, result) in any order.
 
     An actor's death ends the stream with Ray's error. Ray's own retries would repeat a crash for ever, and wait for
     ever on a node that is gone.
@@ -63,7 +65,10 @@ def stream(
 
 
 def persist(
-    factory: Callable[[bool], Callable[[Any], Any]], tasks: Sequence[Any], resources: Resources, may_use_gpus: bool = True
+    factory: Callable[[bool], Callable[[Any], Any]],
+    tasks: Sequence[Any],
+    resources: Resources,
+    may_use_gpus: bool = True,
 ) -> Iterator[Any]:
     """`stream` on all the hardware, started again a few times on what is left if an actor or a node dies.
 

@@ -11,8 +11,8 @@ from decode_ray.detection.network import TCN
 from decode_ray.errors import RunError
 from decode_ray.pipelines.calibrate import extend_calibration
 from decode_ray.pipelines.capacity import Capacity
-from decode_ray.pipelines.failures import explained
 from decode_ray.pipelines.connection import connected
+from decode_ray.pipelines.failures import explained
 from decode_ray.pipelines.job import CHECKPOINT, Job, make_card
 from decode_ray.pipelines.study import Space, Study, with_params
 from decode_ray.pipelines.train import begin, check_same

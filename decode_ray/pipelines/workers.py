@@ -15,9 +15,10 @@ import ray.train.torch
 import torch.distributed
 from ray.train.backend import Backend
 from ray.train.collective import broadcast_from_rank_zero
+from ray.train.v2.api.config import FailureConfig
 
-from decode_ray.pipelines.failures import explained
 from decode_ray.pipelines.connection import quieten
+from decode_ray.pipelines.failures import explained
 from decode_ray.pipelines.job import CHECKPOINT, Job
 from decode_ray.storage.shards import Shard, as_arrays, read_shard
 
@@ -41,7 +42,7 @@ class _OwnProcessGroup(ray.train.torch.TorchConfig):
 def _join(rank: int, workers: int, device: torch.device) -> None:
     listener = socket.create_server((ray.util.get_node_ip_address(), 0)) if rank == 0 else None
     host, port = broadcast_from_rank_zero(listener and listener.getsockname())
-    descriptor = listener and listener.detach()
+    descriptor = listener.detach() if listener else None
     store = torch.distributed.TCPStore(host, port, workers, rank == 0, _PATIENCE, master_listen_fd=descriptor)
     backend = "nccl" if device.type == "cuda" else "gloo"
     torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=workers, timeout=_PATIENCE)
@@ -92,7 +93,7 @@ def run_on_workers(job: Job, workers: int, on_gpus: bool) -> Iterator[dict[str, 
             name=f"ray-{uuid.uuid4().hex[:8]}",
             storage_path=job.out.path(CHECKPOINT),
             storage_filesystem=job.out.filesystem,
-            failure_config=ray.train.FailureConfig(max_failures=_RESTARTS, controller_failure_limit=_RESTARTS),
+            failure_config=FailureConfig(max_failures=_RESTARTS, controller_failure_limit=_RESTARTS),
         ),
         datasets={"train": _training_rows(job)},
     )

@@ -57,7 +57,11 @@ def efficiency(results: Results, model: str) -> list[Section]:
 
 def generalisation(results: Results, names: Sequence[str]) -> Section:
     text = f"The network was trained on AAK and LISA's TDI 1.5, as in the first row. Every row is at {names[0]}."
-    return Section("Other waveforms and instruments", text, [{"Sources": name} | rates_row(results[name], (0.01,)) for name in names])
+    return Section(
+        "Other waveforms and instruments",
+        text,
+        [{"Sources": name} | rates_row(results[name], (0.01,)) for name in names],
+    )
 
 
 def scale(by_size: Mapping[int, Results], name: str) -> Section:
@@ -67,4 +71,9 @@ def scale(by_size: Mapping[int, Results], name: str) -> Section:
         draw_rates(panel, [(size, rate) for size, rate in rates if rate], f"{100 * fpr:g} % FPR", index)
     panel.set(xscale="log", xlabel="Training rows")
     table = [{"Training rows": size} | rates_row(results[name], (0.01, 0.001)) for size, results in by_size.items()]
-    return Section("Does more training data help?", f"At {name}, with the same number of epochs.", table, [figure])
+    return Section(
+        "Does more training data help?",
+        f"At {name}, each trained for at most twice the steps of the paper's run.",
+        table,
+        [figure],
+    )

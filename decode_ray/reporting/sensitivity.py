@@ -29,7 +29,9 @@ def sensitivity_sections(
             draw_efficiency(panel, column, {label: (by_set[name], fpr) for label, by_set in results.items()})
             panel.set_title(f"{name}, {100 * fpr:g} % FPR")
     return [
-        Section("Detection rates", "Brackets hold 95 % intervals. Every detector scored the same samples.", table(ranges)),
+        Section(
+            "Detection rates", "Brackets hold 95 % intervals. Every detector scored the same samples.", table(ranges)
+        ),
         Section("ROC", figures=[rocs]),
         Section("TPR against SNR and mass", figures=[curves]),
         Section("Other waveforms", f"At {ranges[0]}. The models were trained on AAK alone.", table(families)),

@@ -105,7 +105,7 @@ def verdict_sections(
         Section("Spectrum and gaps", figures=[_spectrum_figure(verdict, channels, sampling)]),
         Section(
             "Spectrogram",
-            "The whitened record, with its gaps filled by noise. Noise alone always has some tracks near the top of the search.",
+            "The whitened record, with noise in its gaps. Noise alone gives tracks of up to about 2 σ.",
             tracks,
             [_spectrogram_figure(verdict, sampling)],
         ),

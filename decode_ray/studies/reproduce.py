@@ -1,5 +1,6 @@
 """`reproduce`: the paper's study, with our figures beside its own."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from decode_ray.storage.model import DESCRIPTION
 from decode_ray.studies import sets
 
 _RANGES = ((50, 120), (70, 170), (100, 240))
+_MOST_STEPS = 2  # times those of the paper's run, which a larger dataset gets in fewer epochs
 _SPIN_SNRS = (50, 70, 100)
 _INSTRUMENTS: dict[str, dict[str, Any]] = {
     "TDI 2.0": {"instrument.tdi": "2.0"},
@@ -42,25 +44,34 @@ _QUICK = {
 
 def _train_all(out: Folder, settings: Settings, sizes: list[int]) -> dict[str, Folder]:
     """One dataset grows through every size, and a network is trained at each: three at the paper's own."""
-    models, data = {}, str(out / "data")
+    models, data, paper_rows = {}, str(out / "data"), settings.counts.train
     for rows in sizes:
-        for length in GRID_LENGTHS if rows == settings.counts.train else [settings.network.grid_length]:
+        for length in GRID_LENGTHS if rows == paper_rows else [settings.network.grid_length]:
             model = models[paper.model_name(length, rows)] = out / f"models/{length}-{rows}"
             if not model.has(DESCRIPTION):
                 step = settings.changed({"counts": {"train": rows, "test": 0}, "network.grid_length": length})
                 generate(data, step)
-                train(data, str(model), settings=step.changed({"training.calibration_records": 0}))
+                epochs = min(step.training.epochs, math.ceil(_MOST_STEPS * step.training.epochs * paper_rows / rows))
+                train(
+                    data, str(model), settings=step.changed({"training": {"epochs": epochs, "calibration_records": 0}})
+                )
     return models
 
 
 def _test_sets(recipe: Recipe, quick: bool) -> dict[str, TestSet]:
     many, some, few = (100, 20, 6) if quick else (5000, 2000, 500)
     tests = {sets.NOISE: sets.noise(recipe, 2 * many)}
-    tests |= {sets.snr_name(snr): sets.signals(recipe, many if snr == _RANGES[0] else some, {"snr": snr}) for snr in _RANGES}
+    tests |= {
+        sets.snr_name(snr): sets.signals(recipe, many if snr == _RANGES[0] else some, {"snr": snr}) for snr in _RANGES
+    }
     tests[paper.WIDE] = sets.signals(recipe, some, {"snr": (20, 120)})
     for snr in _SPIN_SNRS:
-        tests[f"{paper.FIXED_MASS}{snr}"] = sets.signals(recipe, few, {"snr": (snr, snr), "prior.log10_mass_msun": (6, 6)})
-    return tests | {name: sets.signals(recipe, few, changes) for name, changes in (sets.FAMILIES | _INSTRUMENTS).items()}
+        tests[f"{paper.FIXED_MASS}{snr}"] = sets.signals(
+            recipe, few, {"snr": (snr, snr), "prior.log10_mass_msun": (6, 6)}
+        )
+    return tests | {
+        name: sets.signals(recipe, few, changes) for name, changes in (sets.FAMILIES | _INSTRUMENTS).items()
+    }
 
 
 def _showcase(recipe: Recipe, model: Folder) -> tuple[Figure, Figure]:
@@ -99,7 +110,9 @@ def reproduce(out: str | Path, quick: bool = False, settings: Settings | None = 
         Section("Fig. 1: a sample", "A source of a million solar masses at an SNR of 70.", figures=[sample]),
         Section("Fig. 3: ROC", figures=[roc]),
         *paper.efficiency(results[main], main),
-        Section("Fig. 5: activation maps", f"Of the network with {main}, for the source of Fig. 1.", figures=[activations]),
+        Section(
+            "Fig. 5: activation maps", f"Of the network with {main}, for the source of Fig. 1.", figures=[activations]
+        ),
         paper.generalisation(results[main], [ranges[0], *sets.FAMILIES, *_INSTRUMENTS]),
         paper.scale(by_size, ranges[0]),
         Section("Settings", table=settings_table(settings.flat())),

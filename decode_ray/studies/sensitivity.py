@@ -43,7 +43,10 @@ def sensitivity(
     tests = {sets.NOISE: sets.noise(recipe, records)}
     tests |= {sets.snr_name(snr): sets.signals(recipe, signals, {"snr": snr}) for snr in _RANGES}
     tests[WIDE] = sets.signals(recipe, max(2, signals // 2), {"snr": (10, 70)})
-    tests |= {name: sets.signals(recipe, max(2, signals // 10), {"snr": _RANGES[0]}, how) for name, how in sets.FAMILIES.items()}
+    tests |= {
+        name: sets.signals(recipe, max(2, signals // 10), {"snr": _RANGES[0]}, how)
+        for name, how in sets.FAMILIES.items()
+    }
     results = sets.score(tests, scorers, folder, resources)
 
     sections = sensitivity_sections(results, [sets.snr_name(snr) for snr in _RANGES], list(sets.FAMILIES))

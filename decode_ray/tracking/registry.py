@@ -28,7 +28,7 @@ def log_model(run: Run, model: Folder) -> None:
             loader_module="decode_ray.tracking.served",
             data_path=f"{scratch}/{_BUNDLE}",
             # Not decode-ray itself: pip would look for that name on PyPI, where it is not this project's.
-            pip_requirements=[f"mlflow=={mlflow.__version__}"],
+            conda_env={"name": "decode-ray", "dependencies": ["pip", {"pip": [f"mlflow=={mlflow.__version__}"]}]},
             metadata=library_versions(),
         )
         run.log_folder(Path(scratch, "model"), "model")

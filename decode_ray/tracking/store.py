@@ -62,7 +62,7 @@ def experiment_id(client: MlflowClient) -> str:
     if client.get_experiment_by_name(name) is None:
         file = sqlite_file(client.tracking_uri)
         with contextlib.suppress(MlflowException):  # another run has just made it
-            return str(client.create_experiment(name, file and (file.parent / "mlflow-artifacts").as_uri()))
+            return str(client.create_experiment(name, (file.parent / "mlflow-artifacts").as_uri() if file else None))
     return str(client.get_experiment_by_name(name).experiment_id)  # type: ignore[union-attr]
 
 

@@ -15,7 +15,9 @@ CPU = torch.device("cpu")
 def blocks(rows, seed):
     labels = np.arange(rows) % 2
     x = (np.random.default_rng(seed).standard_normal((rows, 2, 16)) + labels[:, None, None]).astype(np.float32)
-    return lambda _: ({"x": x[k : k + 7], "label": labels[k : k + 7], "index": np.arange(rows)[k : k + 7]} for k in range(0, rows, 7))
+    return lambda _: (
+        {"x": x[k : k + 7], "label": labels[k : k + 7], "index": np.arange(rows)[k : k + 7]} for k in range(0, rows, 7)
+    )
 
 
 def run(progress, epochs=None, checkpoint=None, precision="fp32"):

@@ -58,7 +58,9 @@ def test_units_do_not_matter(noise):
 
 def test_binaries_are_listed_and_removed_through_gaps(noise):
     rng, snrs = np.random.default_rng(5), np.geomspace(15, 200, 12)
-    sky, frequencies_hz = disturbances.binary_series(FastEngine(RECIPE.simulation, CPU), SAMPLING, INSTRUMENT, snrs, rng)
+    sky, frequencies_hz = disturbances.binary_series(
+        FastEngine(RECIPE.simulation, CPU), SAMPLING, INSTRUMENT, snrs, rng
+    )
     window = conditioned(np.where(disturbances.gap_mask(SAMPLING, 0.15, rng), np.nan, noise + sky))
     assert_white(window.white)
     assert len(window.lines) <= len(snrs) + 2

@@ -17,7 +17,13 @@ RECIPE = load_settings("paper", {"sampling.duration_years": 0.02}).recipe
 
 def scipy_welch(series, segment):
     """In units of the spectrum of white noise of unit variance."""
-    psd = scipy.signal.welch(series.astype(float), window=scipy.signal.windows.cosine(segment), nperseg=segment, detrend=False, return_onesided=False)[1]
+    psd = scipy.signal.welch(
+        series.astype(float),
+        window=scipy.signal.windows.cosine(segment),
+        nperseg=segment,
+        detrend=False,
+        return_onesided=False,
+    )[1]
     return psd[:, : segment // 2 + 1]
 
 
@@ -44,19 +50,28 @@ def test_drawing_white_noise_gives_the_features_of_colouring_and_whitening_it():
         white = np.fft.irfft(spectrum * np.append(0, np.sqrt(30 / psd)))
         plain.append(on_log_grid(scipy_welch(white, segment), 1024, RECIPE.features, sampling))
     ours = np.array([maker.row("test", 2 * index + 1)[0]["spectrum_1024"] for index in range(200)])
-    for statistic in (lambda x: x[:, :, 500], lambda x: x[:, :, 1000], lambda x: x.mean(axis=2), lambda x: x.std(axis=2)):
+    for statistic in (
+        lambda x: x[:, :, 500],
+        lambda x: x[:, :, 1000],
+        lambda x: x.mean(axis=2),
+        lambda x: x.std(axis=2),
+    ):
         assert stats.ks_2samp(statistic(ours).ravel(), statistic(np.array(plain)).ravel()).pvalue > 0.01
 
 
 @pytest.mark.parametrize("log10_mass", [5.2, 6, 7, 7.9])
 def test_a_row_holds_its_snr_distance_and_eq_8(log10_mass):
-    recipe = load_settings("paper", {"prior.log10_mass_msun": (log10_mass,) * 2, "sampling.duration_years": 0.25}).recipe
+    recipe = load_settings(
+        "paper", {"prior.log10_mass_msun": (log10_mass,) * 2, "sampling.duration_years": 0.25}
+    ).recipe
     maker = SampleMaker(recipe)
     row, injection = maker.row("train", 0)[0], maker.injection("train", 0)
     at_its_distance = Source(**{name: row[name] for name in Source.model_fields})
     assert maker.engine(at_its_distance).whitened(recipe.instrument).snr == pytest.approx(row["snr"], rel=1e-4)
     direct = np.sqrt(scipy_welch(injection.whitened.series(row["snr"]), recipe.features.welch_segment).max())
-    assert row["relative_amplitude"] == relative_amplitude(injection.whitened, row["snr"], recipe.features.welch_segment)
+    assert row["relative_amplitude"] == relative_amplitude(
+        injection.whitened, row["snr"], recipe.features.welch_segment
+    )
     assert row["relative_amplitude"] == pytest.approx(direct, rel=0.03)
 
 
@@ -67,7 +82,12 @@ def test_a_row_depends_on_seed_split_and_index_alone():
     used = SampleMaker(RECIPE)
     used.row("test", 8)
     np.testing.assert_array_equal(used.row("train", 4)[0]["spectrum_1024"], features(RECIPE, "train", 4))
-    others = [(RECIPE, "train", 5), (RECIPE, "train", 7), (RECIPE, "test", 5), (RECIPE.changed({"seed": 1}), "train", 5)]
+    others = [
+        (RECIPE, "train", 5),
+        (RECIPE, "train", 7),
+        (RECIPE, "test", 5),
+        (RECIPE.changed({"seed": 1}), "train", 5),
+    ]
     assert len({features(*other).tobytes() for other in others}) == 4
 
 

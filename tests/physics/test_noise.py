@@ -13,7 +13,9 @@ F = np.geomspace(1e-5, 0.028, 200)
 
 @pytest.mark.parametrize(("generation", "theirs"), [("1.5", sensitivity.A1TDISens), ("2.0", sensitivity.A2TDISens)])
 def test_spectrum_is_that_of_lisatools(generation, theirs):
-    np.testing.assert_allclose(noise_psd(F, Instrument(tdi=generation)), theirs.get_Sn(F, model=detector.scirdv1), rtol=1e-6)
+    np.testing.assert_allclose(
+        noise_psd(F, Instrument(tdi=generation)), theirs.get_Sn(F, model=detector.scirdv1), rtol=1e-6
+    )
 
 
 def test_spectrum_is_half_as_much_again_as_eq_3_at_low_frequency():

@@ -3,8 +3,8 @@
 import lisagwresponse
 import lisaorbits
 import numpy as np
-import pytest
 import pytdi
+import pytest
 from pytdi import michelson
 from scipy.spatial.transform import Rotation
 
@@ -28,12 +28,18 @@ def orbit_file(tmp_path_factory):
 
 
 def strain(t):
-    return np.cos(2 * np.pi * 1e-3 * t) + 0.5j * np.sin(2 * np.pi * 1e-3 * t) + (0.3 - 0.2j) * np.cos(2 * np.pi * 0.017 * t)
+    return (
+        np.cos(2 * np.pi * 1e-3 * t)
+        + 0.5j * np.sin(2 * np.pi * 1e-3 * t)
+        + (0.3 - 0.2j) * np.cos(2 * np.pi * 0.017 * t)
+    )
 
 
 @pytest.mark.parametrize("generation", ["1.5", "2.0"])
 def test_response_agrees_with_lisagwresponse_and_pytdi(orbit_file, generation):
-    simulation = Simulation().changed({"sampling.duration_years": 0.01, "instrument": {"orbit": orbit_file, "tdi": generation}})
+    simulation = Simulation().changed(
+        {"sampling.duration_years": 0.01, "instrument": {"orbit": orbit_file, "tdi": generation}}
+    )
     waveform = SampledStrain(strain(np.arange(80_000) * 5.0), 5.0, 0.0171)
     signal = FastEngine(simulation, CPU).respond(waveform, SOURCE)
     ours = signal.series()[:, 6000:8000] * signal.unit
@@ -46,13 +52,15 @@ def test_response_agrees_with_lisagwresponse_and_pytdi(orbit_file, generation):
     turned = np.exp(2j * np.arctan2(u_ecliptic @ np.cross(u, n), u_ecliptic @ u))
     t = np.arange(80_000, 130_000, 1.0)
     h = strain(t) * turned
-    wave = lisagwresponse.ReadStrain(t, h.real, h.imag, ra=np.arctan2(n[1], n[0]), dec=np.arcsin(n[2]), orbits=orbit_file)
+    wave = lisagwresponse.ReadStrain(
+        t, h.real, h.imag, ra=np.arctan2(n[1], n[0]), dec=np.arcsin(n[2]), orbits=orbit_file
+    )
     times = np.arange(15 * 5900, 15 * 8100, 3.0)
     links = wave.compute_gw_response(times, np.array(LINKS))
     travel = lisaorbits.KeplerianOrbits(m_init1=0.7).compute_ltt(times, LINKS)
     measured = {f"eta_{link}": links[:, k] for k, link in enumerate(LINKS)}
     delays = {f"d_{link}": travel[:, k] for k, link in enumerate(LINKS)}
-    rates = {name: 0.0 for name in delays}
+    rates = dict.fromkeys(delays, 0.0)
     combinations = [getattr(michelson, f"{channel}{generation[0]}_ETA") for channel in "XYZ"]
     assert all(isinstance(combination, pytdi.TDICombination) for combination in combinations)
     theirs = (AE_FROM_XYZ @ [c.build(delays, 1 / 3, rates)(measured) for c in combinations])[:, 500:-500:5]
@@ -68,7 +76,8 @@ def test_orbit_files_of_both_frames_give_the_same_table(tmp_path):
 
 def test_keplerian_arms_breathe_and_taijis_are_longer():
     equal, breathing, taiji = (
-        load_orbits(Instrument(**values), 3.2e7).travel_times_s for values in ({}, {"orbit": "keplerian"}, {"name": "taiji"})
+        load_orbits(Instrument(**values), 3.2e7).travel_times_s
+        for values in ({}, {"orbit": "keplerian"}, {"name": "taiji"})
     )
     assert np.ptp(equal) < 0.01 < 0.03 < np.ptp(breathing)
     assert taiji.mean() == pytest.approx(3e9 / 299792458, rel=1e-3)

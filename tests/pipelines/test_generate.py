@@ -5,6 +5,7 @@ import signal
 import numpy as np
 import pandas as pd
 import pytest
+import threadpoolctl
 
 import decode_ray
 from cluster.servers import submit
@@ -25,7 +26,8 @@ def test_a_dataset_holds_what_it_promises(data, settings):
     assert signals.snr.between(100, 200).all()
     assert signals[[*Source.model_fields, "relative_amplitude"]].notna().all(axis=None)
     assert noise[list(Source.model_fields)].isna().all(axis=None)
-    expected = SampleMaker(settings.recipe).row("train", 6)[0]
+    with threadpoolctl.threadpool_limits(1):
+        expected = SampleMaker(settings.recipe).row("train", 6)[0]
     for length in (1024, 2048, 4096):
         np.testing.assert_array_equal(frame[f"spectrum_{length}"][6], expected[f"spectrum_{length}"].ravel())
     manifest = json.loads((data / "manifest.json").read_text())
@@ -127,7 +129,9 @@ def test_killed_and_frozen_actors_cost_no_row(data, tmp_path):
 
 def test_a_failed_audit_leaves_the_dataset_unfinished(cluster, settings, tmp_path):
     """The engines are given different waveforms, by a function that changes its mind."""
-    (tmp_path / "fickle.py").write_text("import numpy as np\ndef wave(s, t): return (np.cos(t / np.random.uniform(40, 50)),) * 2")
+    (tmp_path / "fickle.py").write_text(
+        "import numpy as np\ndef wave(s, t): return (np.cos(t / np.random.uniform(40, 50)),) * 2"
+    )
     changes = {"waveform": {"family": "custom", "custom": f"{tmp_path}/fickle.py:wave"}, "resources.audit_signals": 1}
     with pytest.raises(RunError, match="the audit of train-000000000 failed"):
         decode_ray.generate(tmp_path / "data", settings.changed(changes, {"resources.workers": 1}))

@@ -95,11 +95,15 @@ def test_the_served_model_takes_a_tdi_series(trained, settings, tmp_path):
 
     decode_ray.simulate(tmp_path / "noise.h5", settings=settings)
     a, e = read_observation(tmp_path / "noise.h5").channels
-    body = json.dumps({"dataframe_split": {"columns": ["t", "A", "E"], "data": np.c_[15 * np.arange(len(a)), a, e].tolist()}})
+    body = json.dumps(
+        {"dataframe_split": {"columns": ["t", "A", "E"], "data": np.c_[15 * np.arange(len(a)), a, e].tolist()}}
+    )
     port = free_port()
     command = [BIN / "mlflow", "models", "serve", "-m", "models:/trained/1", "--env-manager", "local", "-p", port]
     with _serving(command, port, tmp_path / "log", {"PATH": f"{BIN}:{os.environ['PATH']}"}):
-        request = urllib.request.Request(f"http://127.0.0.1:{port}/invocations", body.encode(), {"Content-Type": "application/json"})
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{port}/invocations", body.encode(), {"Content-Type": "application/json"}
+        )
         (served,) = json.load(urllib.request.urlopen(request, timeout=120))["predictions"]
     (direct,) = decode_ray.detect(tmp_path / "noise.h5", trained["model"], fpr=0.1)
     assert served == pytest.approx({name: direct[name] for name in ("score", "false_alarm_probability")}, abs=1e-4)

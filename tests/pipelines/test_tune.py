@@ -55,7 +55,20 @@ def test_a_space_of_blind_networks_is_refused(paper_card):
 def test_a_killed_sweep_resumes_and_can_be_extended(data, tmp_path):
     out, space = tmp_path / "sweep", tmp_path / "space.yaml"
     space.write_text("search: {space: {hidden_size: [4, 8], grid_length: [1024], dropout: [0, 0.2]}}")
-    command = ["tune", "--data", data, "--out", out, "--config", space, *flags(TINY), "--epochs", 8, "--register", "swept"]
+    command = [
+        "tune",
+        "--data",
+        data,
+        "--out",
+        out,
+        "--config",
+        space,
+        *flags(TINY),
+        "--epochs",
+        8,
+        "--register",
+        "swept",
+    ]
     driver = start(*command, "--trials", 4, "--workers", 1)
     when(driver, (out / "trials/1/checkpoint/history.json").exists)
     driver.kill()
@@ -74,7 +87,9 @@ def test_a_killed_sweep_resumes_and_can_be_extended(data, tmp_path):
     assert [run.info.status for run in children(result["run_id"])] == ["FINISHED"] * 6
     assert open_store().get_run(result["run_id"]).info.status == "FINISHED"
     champion = decode_ray.inspect("models:/swept@champion")
-    assert champion["weights_sha256"] == decode_ray.inspect(out / f"trials/{result['best']['number']}")["weights_sha256"]
+    assert (
+        champion["weights_sha256"] == decode_ray.inspect(out / f"trials/{result['best']['number']}")["weights_sha256"]
+    )
     assert (out / "report.html").read_text().count("data:image/png") == 2
 
 
@@ -86,7 +101,9 @@ def test_a_trial_may_have_two_workers_and_only_a_better_model_becomes_champion(d
 
     def challenge(name, **notes):
         rival = shutil.copytree(tmp_path / "sweep/trials/0", tmp_path / name)
-        (rival / "model.json").write_text(json.dumps(description | {"notes": description["notes"] | notes | {"out": name}}))
+        (rival / "model.json").write_text(
+            json.dumps(description | {"notes": description["notes"] | notes | {"out": name}})
+        )
         return decode_ray.register(rival, "contest")["champion"]
 
     objective = description["notes"]["objective"]

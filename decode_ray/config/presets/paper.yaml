@@ -1,5 +1,6 @@
 # The recipe of Zhao et al. (arXiv:2308.16422). docs/reproduction.md gives the choices that it leaves open.
 snr: [50, 120]
 extra_light_holes: 0
+counts: {validation: 4000}
 features: {tracks: false}
 network: {input: spectrum}

@@ -52,8 +52,8 @@ def window_starts(record: Record, sampling: Sampling) -> list[int]:
     good = gaps.trust(gaps.usable(good), length) > 0
     spare = length - sampling.samples
     count = 1 if spare < sampling.samples / 50 else 1 + math.ceil(2 * spare / sampling.samples - 0.04)
-    starts = np.linspace(0, max(spare, 0), count).astype(int)
-    starts = [int(start) for start in starts if good[start : start + sampling.samples].sum() >= 0.8 * least]
+    every = np.linspace(0, max(spare, 0), count).astype(int)
+    starts = [int(start) for start in every if good[start : start + sampling.samples].sum() >= 0.8 * least]
     if good.mean() < 0.5 or not starts:
         raise UserError(f"mostly gaps: only {good.sum() * days:.3g} of its {length * days:.3g} days can be used")
     return starts

@@ -72,7 +72,8 @@ class LineRemover:
     def _candidates(self) -> list[int]:
         """The peaks of the energy in a binary's width, loudest first."""
         total = np.cumsum((self._spectrum.real**2 + self._spectrum.imag**2).sum(axis=0), dtype=float)
-        start, peaks = max(int(_COMB_BAND_HZ[0] * self._duration_s), 8 * self._reach(0)), []
+        start = max(int(_COMB_BAND_HZ[0] * self._duration_s), 8 * self._reach(0))
+        peaks: list[tuple[float, int]] = []
         while start < (end := self._top_bin - 8 * self._reach(self._top_bin)):
             stop = min(int(1.1 * start) + 1, end)
             reach = self._reach(stop)

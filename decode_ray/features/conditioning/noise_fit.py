@@ -16,10 +16,10 @@ _SWING_DEGREE = 12
 @functools.lru_cache(maxsize=4)
 def _bands(top_bin: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Edges and centres of narrow bands, and the cubic splines, far smoother, that are fitted to them."""
-    edges = [LOWEST_BIN]
-    while edges[-1] < top_bin:
-        edges.append(edges[-1] + int(max(min(edges[-1] / 6, 48), min(edges[-1] / 32, top_bin / 300), 4)))
-    edges = np.array([*edges[:-2], top_bin])
+    starts = [LOWEST_BIN]
+    while (last := starts[-1]) < top_bin:
+        starts.append(last + int(max(min(last / 6, 48), min(last / 32, top_bin / 300), 4)))
+    edges = np.array([*starts[:-2], top_bin])
     centres = np.sqrt((edges[:-1] - 0.5) * (edges[1:] - 0.5))
     inner = centres[2 * _BANDS_PER_KNOT : -_BANDS_PER_KNOT : _BANDS_PER_KNOT]
     knots = np.log([*[centres[0]] * 4, *inner, *[centres[-1]] * 4])

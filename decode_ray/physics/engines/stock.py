@@ -49,7 +49,7 @@ class _TabulatedOrbits(lisatools.detector.Orbits):
 
 
 def _sum_off_circular(sum_harmonics: Any, *arguments: Any, **options: Any) -> None:
-    """CUDA's Bessel functions give NaN at an argument of exactly 0, so the summation gets an eccentricity just above."""
+    """CUDA's Bessel functions give NaN at an argument of exactly 0, so the eccentricity is moved just above."""
     eccentricity = arguments[-1][:, 1, 0]
     eccentricity[eccentricity == 0] = 1e-7
     sum_harmonics(*arguments, **options)

@@ -7,7 +7,7 @@ from unittest import mock
 
 import numba
 
-_njit = numba.njit
+_njit: Any = numba.njit
 
 
 def _caching_njit(function: Any = None, **options: Any) -> Any:

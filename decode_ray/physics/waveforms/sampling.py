@@ -26,7 +26,7 @@ def sample_strain(
     delay_s: Callable[..., np.ndarray],
     device: Device,
 ) -> tuple[Array, float]:
-    """h₊ and h× at t − delay_s(t), for t = first_s + k cadence_s, without aliases: (2, samples) float32, and its unit."""
+    """h₊ and h× at t − delay_s(t), for t = first_s + k cadence_s, unaliased: (2, samples) float32, and its unit."""
     nyquist_hz = 0.5 / cadence_s
     aliases = last_harmonic_hz(waveform) > ROLL_OFF[0] * nyquist_hz
     if isinstance(waveform, Inspiral):

@@ -19,7 +19,9 @@ def _simulate(bench: Bench) -> float:
 
 def startup(bench: Bench) -> Iterator[Row]:
     yield bench.row("--help", command(bench, "generate", "--help").seconds, "s", target="1 s")
-    yield bench.row("a bad flag", command(bench, "generate", "--out", "x", "--train", -1, expect=2).seconds, "s", target="1 s")
+    yield bench.row(
+        "a bad flag", command(bench, "generate", "--out", "x", "--train", -1, expect=2).seconds, "s", target="1 s"
+    )
     _simulate(bench)
     yield bench.row("simulate, with warm caches", _simulate(bench), "s", target="5 s")
 

@@ -47,7 +47,13 @@ def _stock_rate_on_gpu(bench: Bench) -> float:
     with multiprocessing.get_context("spawn").Manager() as manager, processes(counts[-1]) as pool:
         barrier, settings = manager.Barrier(counts[-1]), bench.settings()
         futures = [
-            pool.submit(stock_rates_on_gpu, settings.changed({"seed": bench.seed + rank}), barrier, [rank < n for n in counts], 3)
+            pool.submit(
+                stock_rates_on_gpu,
+                settings.changed({"seed": bench.seed + rank}),
+                barrier,
+                [rank < n for n in counts],
+                3,
+            )
             for rank in range(counts[-1])
         ]
         return float(np.sum([future.result() for future in futures], axis=0).max())
@@ -70,7 +76,9 @@ def generate(bench: Bench) -> Iterator[Row]:
 
 def scaling(bench: Bench) -> Iterator[Row]:
     rows = bench.size(6000, 64)
-    one, two = (command(bench, *bench.generate(f"on {n}", rows, "--workers", n), cores=n).seconds for n in (1, min(2, CORES)))
+    one, two = (
+        command(bench, *bench.generate(f"on {n}", rows, "--workers", n), cores=n).seconds for n in (1, min(2, CORES))
+    )
     yield bench.row(f"{rows} samples on two cores, against one", two, "s", one, "1.8×")
 
 
@@ -109,5 +117,9 @@ def features(bench: Bench) -> Iterator[Row]:
     counts = [4, bench.size(40 if bench.device == "cpu" else 200, 4)]
     paper, tracks = (alone(_make_rows, bench.settings(preset), bench.device, counts)[1] for preset in ("paper", None))
     on_gpu = bench.device == "gpu"
-    yield bench.row("track features of a sample", 1e3 * (tracks[0] - paper[0]), "ms", target="10 ms" if on_gpu else "500 ms")
-    yield bench.row("an actor's memory with them", tracks[1 if on_gpu else 2], "GB", target="2 GB" if on_gpu else "1.5 GB")
+    yield bench.row(
+        "track features of a sample", 1e3 * (tracks[0] - paper[0]), "ms", target="10 ms" if on_gpu else "500 ms"
+    )
+    yield bench.row(
+        "an actor's memory with them", tracks[1 if on_gpu else 2], "GB", target="2 GB" if on_gpu else "1.5 GB"
+    )

@@ -55,13 +55,17 @@ class Bench:
     def row(self, work: str, value: float, unit: str, baseline: float | None = None, target: str = "") -> Row:
         """`ratio` is the baseline over the value, and both are costs."""
         ratio = None if baseline is None else baseline / value
-        return dict(work=work, device=self.device, value=value, baseline=baseline, unit=unit, ratio=ratio, target=target)
+        measured = {"value": value, "baseline": baseline, "unit": unit, "ratio": ratio}
+        return {"work": work, "device": self.device} | measured | {"target": target}
 
 
 @contextlib.contextmanager
 def processes(count: int) -> Iterator[ProcessPoolExecutor]:
     """Fresh processes of one thread each."""
-    with mock.patch.dict(os.environ, _ONE_THREAD), ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
+    with (
+        mock.patch.dict(os.environ, _ONE_THREAD),
+        ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool,
+    ):
         yield pool
 
 

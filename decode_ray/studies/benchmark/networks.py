@@ -82,7 +82,9 @@ def epoch(bench: Bench) -> Iterator[Row]:
     )
     history = list(fit(_network(bench, 2048), Training(epochs=epochs), train, rows, validation, Progress()))
     bare = statistics.mean(record["seconds"] for record in history[1:])
-    yield bench.row(f"an epoch of {rows} rows through train, against the bare loop", through_train, "s", bare, "over 0.83×")
+    yield bench.row(
+        f"an epoch of {rows} rows through train, against the bare loop", through_train, "s", bare, "over 0.83×"
+    )
 
 
 def memory(bench: Bench) -> Iterator[Row]:
@@ -99,7 +101,9 @@ def memory(bench: Bench) -> Iterator[Row]:
         ]
         peaks.append({words[0]: command(bench, *words, weigh=True).peak_gb for words in commands})
     for name, peak_gb in peaks[1].items():
-        yield bench.row(f"memory of {name} at {sizes[1]} rows, against {sizes[0]}", peak_gb, "GB", peaks[0][name], "flat")
+        yield bench.row(
+            f"memory of {name} at {sizes[1]} rows, against {sizes[0]}", peak_gb, "GB", peaks[0][name], "flat"
+        )
 
 
 def sweep(bench: Bench) -> Iterator[Row]:
@@ -110,6 +114,10 @@ def sweep(bench: Bench) -> Iterator[Row]:
     out, trials = bench.scratch / "sweep", bench.size(12, 3)
     command(bench, "tune", "--out", out, "--trials", trials, *flags, *small, *bench.hardware)
     models = [out / "trials" / str(number) for number in range(trials)]
-    training_s = sum(record["seconds"] for model in models[1:] for record in decode_ray.inspect(model)["notes"]["history"])
+    training_s = sum(
+        record["seconds"] for model in models[1:] for record in decode_ray.inspect(model)["notes"]["history"]
+    )
     first_s, last_s = ((model / "model.json").stat().st_mtime for model in (models[0], models[-1]))
-    yield bench.row("overhead of a trial after the first", (last_s - first_s - training_s) / (trials - 1), "s", target="3 s")
+    yield bench.row(
+        "overhead of a trial after the first", (last_s - first_s - training_s) / (trials - 1), "s", target="3 s"
+    )

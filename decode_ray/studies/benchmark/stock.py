@@ -18,7 +18,9 @@ from decode_ray.physics.response import AE_FROM_XYZ
 def sources(settings: Settings, count: int) -> list[Source]:
     """Draws from the prior. The few nearly polar ones are left out, since stock FEW stalls on them."""
     rng = np.random.default_rng(settings.seed)
-    return [source for source in (draw_source(settings.prior, rng) for _ in range(2 * count)) if abs(source.y0) > 0.02][:count]
+    return [source for source in (draw_source(settings.prior, rng) for _ in range(2 * count)) if abs(source.y0) > 0.02][
+        :count
+    ]
 
 
 class Stock:
@@ -49,7 +51,9 @@ class Stock:
         if signal is not None:
             white = xp.fft.irfft(xp.fft.rfft(signal) * self._gain)
             data += white * (80 / xp.linalg.norm(white))
-        frequency_hz, psd = map(to_host, welch(data, 1 / settings.sampling.cadence_s, nperseg=settings.features.welch_segment))
+        frequency_hz, psd = map(
+            to_host, welch(data, 1 / settings.sampling.cadence_s, nperseg=settings.features.welch_segment)
+        )
         grids = (log_grid_hz(length, settings.features, settings.sampling) for length in GRID_LENGTHS)
         return [np.interp(grid, frequency_hz, channel) for grid in grids for channel in psd]
 

@@ -1,0 +1,75 @@
+import shutil
+import threading
+
+import pytest
+
+from cluster.servers import s3_server
+from decode_ray.errors import UserError
+from decode_ray.storage import lock
+from decode_ray.storage.folder import Folder
+
+
+@pytest.fixture(scope="module")
+def bucket(tmp_path_factory):
+    if shutil.which("weed") is None:
+        pytest.skip("needs SeaweedFS's weed")
+    with s3_server(tmp_path_factory.mktemp("s3")) as uri:
+        yield uri
+
+
+@pytest.fixture(params=["disk", "s3"])
+def folder(request, tmp_path):
+    return Folder.for_output(
+        tmp_path / "a b" if request.param == "disk" else f"{request.getfixturevalue('bucket')}/{tmp_path.name}"
+    )
+
+
+def test_files_come_and_go(folder):
+    assert folder.sizes() == {}
+    folder.write("train/one", b"123")
+    folder.write_json("plan.json", {"a": 1})
+    folder.write(".hidden", b"")
+    assert folder.sizes() == {"train/one": 3, "plan.json": 13}
+    assert (folder.read_json("plan.json"), (folder / "train").read("one")) == ({"a": 1}, b"123")
+    folder.remove_tree("train")
+    folder.remove("plan.json")
+    folder.remove("plan.json")
+    assert folder.sizes() == {}
+    with pytest.raises(UserError, match="cannot read"):
+        folder.read("plan.json")
+
+
+def test_one_run_holds_a_folder_at_a_time(folder):
+    with lock.locked(folder), pytest.raises(UserError, match="another run"), lock.locked(folder):
+        pass
+    together, outcomes = threading.Barrier(2), []
+
+    def contend():
+        together.wait()
+        try:
+            with lock.locked(folder):
+                outcomes.append("won")
+                together.wait(20)
+        except UserError:
+            outcomes.append("refused")
+            together.wait(20)
+
+    threads = [threading.Thread(target=contend) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert sorted(outcomes) == ["refused", "won"]
+
+
+def test_a_dead_runs_lock_lapses(folder, monkeypatch):
+    monkeypatch.setattr(lock, "_STALE_S", 2)
+    folder.write(".lock", b"a run that was killed")
+    with lock.locked(folder):
+        folder.write("result", b"1")
+    assert folder.sizes() == {"result": 1}
+
+
+def test_other_schemes_are_refused():
+    with pytest.raises(UserError, match="neither a path nor an s3"):
+        Folder.at("https://example.org/data")

@@ -1,0 +1,83 @@
+import inspect
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import decode_ray
+from decode_ray.cli import main
+from decode_ray.cli.commands import COMMANDS
+from decode_ray.cli.parser import SETTING, parse
+from decode_ray.config.settings import Settings
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_is_a_function_with_its_flags(name):
+    command = COMMANDS[name]
+    flags = {flag.lstrip("-").replace("-", "_") for flag in command.flags} | (
+        {"settings"} if command.settings else set()
+    )
+    assert set(inspect.signature(getattr(decode_ray, name)).parameters) == flags
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ("generate", "--out"),
+        ("generate --out x --train -1", "counts.train"),
+        ("generate --out x --snr 9 1", "snr"),
+        ("generate --out x --engine slow", "engine"),
+        ("generate --out x --trian 5", "--trian"),
+        ("generate --out x --config missing.yaml", "missing.yaml"),
+        ("generate --out x --instrument.orbit nowhere.h5", "nowhere.h5"),
+        ("generate --out x --train 0 --validation 0 --test 0", "all 0"),
+        ("train --data nowhere --out x", "nowhere"),
+        ("train --data d --out x --register a/b", "--register"),
+        ("evaluate --model m --data nowhere --out x", "nowhere"),
+        ("detect a.h5 --model pretrained:best", "pretrained:best"),
+        ("detect a.h5 --model models:/nobody@champion", "nobody"),
+        ("detect a.h5 --fpr 0", "--fpr"),
+        ("detect a.h5 --fpr 1e-9", "resolve"),
+        ("simulate --out x.h5 --no-noise", "--source"),
+        ("inspect nowhere", "nowhere"),
+        ("benchmark --only everything", "everything"),
+    ],
+)
+def test_a_mistake_exits_2_and_is_named(arguments, named, capfd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")  # it would be the error, had Ray been tried first
+    assert main(arguments.split()) == 2
+    out, err = capfd.readouterr()
+    assert (out, len(err.splitlines())) == ("", 1)
+    assert named in err
+
+
+@pytest.mark.parametrize(
+    ("statement", "absent"),
+    [
+        ("from decode_ray.cli import main", ["numpy", "torch", "ray", "mlflow"]),
+        ("from decode_ray import simulate, inspect", ["torch", "ray", "mlflow", "matplotlib"]),
+        ("from decode_ray import detect", ["ray", "mlflow", "matplotlib", "few", "sklearn"]),
+        ("import decode_ray.pipelines.generator", ["torch", "mlflow"]),
+    ],
+)
+def test_light_commands_import_nothing_heavy(statement, absent):
+    script = f"import sys; {statement}; print([name for name in {absent} if name in sys.modules])"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_documented_commands_parse_and_links_lead_somewhere(page):
+    text = page.read_text().replace("\\\n", " ")
+    for line in re.findall(r"^(?:\./run )?decode-ray (.*)$", text, re.MULTILINE):
+        given = parse(shlex.split(line.split(" > ")[0], comments=True))
+        Settings().changed(
+            {key.removeprefix(SETTING): value for key, value in given.items() if key.startswith(SETTING)}
+        )
+    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
