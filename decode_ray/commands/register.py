@@ -33,7 +33,7 @@ def _beats(model: Folder, champion: Folder) -> bool:
 
     detector = load_detector(champion)
     try:
-        dataset = Dataset.open(ours["data"])
+        dataset = Dataset.open(ours.get("data", "the validation data"))
         faults = detector.card.mismatches(dataset.recipe)
         if faults or dataset.identity("validation") != ours["validation_identity"]:
             raise UserError("; ".join(faults) or f"the validation rows of {dataset.folder} have changed")

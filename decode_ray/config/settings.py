@@ -99,7 +99,7 @@ class Training(Frozen):
     batch_size: int = setting(64, "rows a step, over all workers together", ge=1, le=65536)
     learning_rate: LearningRate = setting(2e-4, "Adam's learning rate, which falls to zero along a cosine")
     noise_mixing: float = setting(0.6, "largest share of a spectrum's variance to swap for fresh noise", ge=0, lt=1)
-    standardisation: Literal["bin", "dataset"] = setting("bin", "a mean and a scale for each bin, or one for all")
+    standardisation: Literal["bin", "dataset"] = setting("bin", "a spectrum's mean and scale: by bin, or one for all")
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting("auto", "auto is the fastest that the hardware has")
     seed: int = setting(0, "seed of the weights and the order of rows", flag="--seed", ge=0, lt=2**31)
     calibration_records: int = setting(200, "noise records that calibrate the model for detect", ge=0, le=10**6)

@@ -21,6 +21,8 @@ _PEAKS = 16
 def _convolve(x: Tensor, layer: nn.Conv1d, stride: int = 1) -> Tensor:
     """An undilated causal convolution of (batch, length, channels), whose last output is at the last position."""
     kernel_size, length = layer.kernel_size[0], x.shape[1]
+    if length == 1:  # oneDNN's bf16 weight gradient is garbage here, at a stride of 2
+        return functional.linear(x, layer.weight[..., -1], layer.bias)
     padding = kernel_size - 1 - (length - 1) % stride
     # As an image of height 1 with its channels last, which is the layout that oneDNN and cuDNN work in.
     y = functional.conv2d(

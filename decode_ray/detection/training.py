@@ -62,12 +62,12 @@ class Progress:
 
 def standardise(network: TCN, noise: np.ndarray, how: str) -> None:
     """Set the network's input scale from rows of noise, (rows, channels, length)."""
-    axes: tuple[int, ...] = (0,) if network.peaks is not None else (0, 1)  # the spectra of A and E are alike
-    axes = axes if how == "bin" else (0, 1, 2)
-    mean, scale = noise.mean(axes, np.float64, keepdims=True)[0], noise.std(axes, np.float64, keepdims=True)[0]
-    floor = 0.25 * np.sqrt(np.mean(scale**2, axis=-1, keepdims=True)) if network.peaks is not None else 0
-    network.mean.copy_(torch.from_numpy(mean))
-    network.scale.copy_(torch.from_numpy(np.where(np.maximum(scale, floor) > 0, np.maximum(scale, floor), 1)))
+    if network.peaks is not None:  # the heights of tracks already mean the same in every cell
+        network.mean.copy_(torch.from_numpy(noise.mean((0, 2), np.float64)[:, None]))
+        return
+    axes = (0, 1) if how == "bin" else (0, 1, 2)  # the spectra of A and E are alike
+    network.mean.copy_(torch.tensor(noise.mean(axes, np.float64)))
+    network.scale.copy_(torch.tensor(noise.std(axes, np.float64)).clamp(min=1e-6))
 
 
 def _snapshot(progress: Progress, network: TCN, step: Step) -> None:

@@ -22,17 +22,17 @@ def sample_figure(data: np.ndarray, signal: np.ndarray | None, sampling: Samplin
     figure, (in_time, in_frequency) = canvas(2)
     shown = [] if data is signal else [(data, "Noise" if signal is None else "Signal and noise", "#999999")]
     for series, label, colour in shown + ([] if signal is None else [(signal, "Signal", RED)]):
-        _draw_envelope(in_time, series[0], sampling.cadence_s, color=colour, label=label, linewidth=0.6)
+        zoom = 10 ** max(0, int(np.log10(abs(data[0]).max() / abs(series[0]).max())))
+        zoomed = label if zoom == 1 else f"{label} × {zoom:g}"
+        _draw_envelope(in_time, series[0] * zoom, sampling.cadence_s, color=colour, label=zoomed, linewidth=0.6)
         frequency_hz, psd = scipy.signal.welch(series[0], 1 / sampling.cadence_s, nperseg=len(series[0]) // 32)
         in_frequency.loglog(frequency_hz[1:], psd[1:], color=colour, label=label, linewidth=0.7)
     design = noise_psd(frequency_hz[1:], instrument)
     in_frequency.loglog(frequency_hz[1:], design, color="black", linestyle="--", linewidth=1, label="Noise model")
-    if shown and signal is not None:
-        in_time.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(abs(signal[0]).max())))
     in_time.set(xlabel="Time (days)", ylabel="TDI A (fractional frequency)")
     in_frequency.set(xlabel="Frequency (Hz)", ylabel="Power spectral density (1/Hz)", ylim=(design.min() / 1e4, None))
     in_time.legend(loc="upper right", fontsize=9)
-    in_frequency.legend(loc="upper left", fontsize=9)
+    in_frequency.legend(loc="upper center", fontsize=9)
     return figure
 
 

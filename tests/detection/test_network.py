@@ -33,6 +33,19 @@ def test_any_shape_strided_is_the_dense_one(blocks, kernel_size, length, kind):
     assert_forms_agree(network.double().eval(), torch.randn(2, 3, length, dtype=torch.float64))
 
 
+@pytest.mark.parametrize("kernel_size", [2, 3, 7])
+def test_bf16_gradients_are_right_down_to_one_position(kernel_size):
+    torch.manual_seed(0)
+    network = TCN(Network(input="spectrum", blocks=7, kernel_size=kernel_size, hidden_size=32), (2, 16)).eval()
+    features, gradients = torch.randn(64, 2, 16), []
+    for reduced in (True, False):
+        network.zero_grad()
+        with torch.autocast("cpu", enabled=reduced):
+            network.score(features).sum().backward()
+        gradients.append(torch.cat([parameter.grad.ravel() for parameter in network.parameters()]))
+    assert (gradients[0] - gradients[1]).norm() < 0.1 * gradients[1].norm()
+
+
 def test_the_receptive_field_is_what_the_last_column_sees():
     torch.manual_seed(0)
     network = TCN(Network(input="spectrum", blocks=3, hidden_size=32), (2, 64)).eval()

@@ -127,6 +127,14 @@ def test_a_signal_is_finite_and_does_not_depend_on_the_one_before(short_engines,
     np.testing.assert_array_equal(first, fast(source).values)
 
 
+@pytest.mark.parametrize("y0", [0.02, 0.03, 0.04])
+def test_an_orbit_may_turn_polar_as_it_plunges(y0):
+    source = PLAIN.changed({"mass_msun": 1.2e5, "spin": 0.98, "p0": 19, "y0": y0})
+    inspiral = aak.aak_inspiral(source, 3.2e7)
+    assert inspiral.plunges
+    assert abs(inspiral.state(inspiral.knots_s[-1:]).cos_inclination[0]) < 0.03
+
+
 @pytest.mark.parametrize("e0", [1e-12, 1e-8, 1e-6, 1e-5, 1e-4])
 def test_a_nearly_circular_orbit_is_integrated(e0):
     fast = make_engine(Simulation())

@@ -88,9 +88,7 @@ def condition(record: Record, start: int, sampling: Sampling) -> Conditioned:
     swings = steady(spectrum, weight, *(int(edge_hz * duration_s) for edge_hz in _SWING_BAND_HZ))
 
     in_time, in_frequency = _filler(samples)
-    white = scipy.fft.irfft(spectrum * scale, samples)
-    white += in_time * np.sqrt(1 - weight**2)
-    spectrum = scipy.fft.rfft(white)
+    spectrum = spectrum * scale + scipy.fft.rfft(in_time * np.sqrt(1 - weight**2))
     spectrum[:, :LOWEST_BIN], spectrum[:, top_bin:] = in_frequency[:, :LOWEST_BIN], in_frequency[:, top_bin:]
     white = scipy.fft.irfft(spectrum, samples)
     if not np.isfinite(white).all():

@@ -41,7 +41,8 @@ def _combs(bins: np.ndarray, duration_s: float, resolution: float) -> set[int]:
         if possible.sum() * chance ** (len(run) - 2) < 1.5e-3:
             spacing = (run[-1] - first) / (len(run) - 1)
             spaced = (abs(abs(bins[:, None] - bins) - spacing) < tolerance).any(axis=1)
-            kept.update(np.flatnonzero(spaced).tolist())
+            beside = (abs(bins[:, None] - bins[spaced]) < spacing / 4).any(axis=1)  # the side bands of precession
+            kept.update(np.flatnonzero(beside).tolist())
     return kept
 
 

@@ -15,8 +15,8 @@ from decode_ray.physics.waveforms.few_import import few
 from decode_ray.physics.waveforms.forms import Inspiral, OrbitState
 from decode_ray.physics.waveforms.singularities import regular
 
-_NEARLY_POLAR = 0.02
-_POLAR_NODES = _NEARLY_POLAR * np.array([-2.0, -1.0, 1.0, 2.0])
+_NEARLY_POLAR = 0.01
+_POLAR_NODES = np.array([-0.01, 0.01, 0.03, 0.05])  # a more retrograde orbit may have plunged where this one has not
 _POLAR_FIT = np.linalg.inv(np.vander(_POLAR_NODES))
 _MOST_EVALUATIONS = 20_000  # about a second. Counted, not timed, so that every machine gives up on the same sources.
 

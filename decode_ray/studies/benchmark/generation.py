@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import psutil
+import pynvml
 
 from decode_ray.compute.device import get_device
 from decode_ray.config.settings import Settings
@@ -85,8 +86,13 @@ def scaling(bench: Bench) -> Iterator[Row]:
 def _memory_gb(on_gpu: bool) -> float:
     if not on_gpu:
         return psutil.Process().memory_info().rss / 1e9
-    free, total = get_device("gpu").xp.cuda.runtime.memGetInfo()
-    return (total - free) / 1e9
+    pynvml.nvmlInit()
+    cards = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+    users = (user for card in cards for user in pynvml.nvmlDeviceGetComputeRunningProcesses(card))
+    if ours := sum(user.usedGpuMemory or 0 for user in users if user.pid == os.getpid()):
+        return float(ours / 1e9)
+    free, total = get_device("gpu").xp.cuda.runtime.memGetInfo()  # in a container, NVML lists the host's process ids
+    return float((total - free) / 1e9)
 
 
 def _make_rows(settings: Settings, device: str, counts: list[int]) -> list[tuple[float, float, float]]:
