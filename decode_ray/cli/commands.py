@@ -1,6 +1,6 @@
 """The commands, and the flags of each that are not settings."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 _SIMULATION = ("sampling", "instrument", "waveform", "engine")
@@ -17,7 +17,7 @@ class Command:
     flags: dict[str, dict[str, Any]]
     settings: tuple[str, ...] = ()
     preset: str | None = None
-    columns: tuple[str, ...] = field(default=())  # to show, of a result that is a list
+    columns: tuple[str, ...] = ()  # to show, of a result that is a list
 
 
 def _path(help: str, metavar: str = "URI", required: bool = True) -> dict[str, Any]:
@@ -120,7 +120,7 @@ COMMANDS = {
         "studies.sensitivity",
         {"--out": _path("where to write; run again to resume", "DIR")}
         | _DEFAULT_MODEL
-        | {"--signals": _number(int, "signals in each range of SNR (default: 3000)")}
+        | {"--signals": _number(int, "signals in each range of SNR (default: 2000)")}
         | {"--records": _number(int, "noise records (default: 10000)")}
         | {"--seed": _number(int, "default: 2027")},
         ("resources",),

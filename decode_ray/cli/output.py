@@ -12,12 +12,23 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.4g}"
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
     if isinstance(value, dict) and set(value) == {"value", "low", "high"}:
         return "{value:.1%} ({low:.1%}–{high:.1%})".format(**value)
+    if isinstance(value, list) and value and isinstance(value[0], str):
+        return "; ".join(value)
     if isinstance(value, list | tuple):
         return str(len(value)) if not value or isinstance(value[0], dict | list) else " ".join(map(_cell, value))
     return "-" if value is None else str(value)
+
+
+def _table(rows: list[dict[str, Any]], columns: tuple[str, ...]) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for name in columns:
+        table.add_column(name.replace("_", " "), overflow="fold")
+    for row in rows:
+        table.add_row(*(_cell(row.get(name)) for name in columns))
+    return table
 
 
 def show(result: dict[str, Any] | list[dict[str, Any]], columns: tuple[str, ...], file: TextIO) -> None:
@@ -26,9 +37,7 @@ def show(result: dict[str, Any] | list[dict[str, Any]], columns: tuple[str, ...]
         for name, value in flatten(result):
             console.print(f"{name}: {_cell(value)}", soft_wrap=True)
         return
-    table = Table(box=None, pad_edge=False)
-    for name in columns:
-        table.add_column(name.replace("_", " "), overflow="fold")
+    console.print(_table(result, columns))
     for row in result:
-        table.add_row(*(_cell(row.get(name)) for name in columns))
-    console.print(table)
+        if row.get("detected") and row["tracks"]:
+            console.print(f"\nThe strongest tracks in {row['file']}:", _table(row["tracks"], tuple(row["tracks"][0])))

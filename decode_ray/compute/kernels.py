@@ -73,7 +73,7 @@ def _for_gpu(function: Any, device: bool) -> Any:
     from cupyx.jit._cuda_types import Scalar, Tuple
     from cupyx.jit._internal_types import Data
 
-    warnings.filterwarnings("ignore", "Decorator .* may not supported in JIT|cupyx.jit.rawkernel is experimental")
+    warnings.filterwarnings("ignore", "Decorator .* may not supported in JIT")
     Tuple.__hash__ = lambda self: hash(tuple(self.types))  # CuPy cannot otherwise pass a tuple to a helper
     indices = {"ROW": "blockIdx.x", "ROWS": "gridDim.x", "LANE": "threadIdx.x", "LANES": "blockDim.x"}
     cuda = {name: Data(f"((long long){index})", Scalar(np.int64)) for name, index in indices.items()}
@@ -85,7 +85,8 @@ def _for_gpu(function: Any, device: bool) -> Any:
         if name not in cuda and hasattr(value, "py_func"):
             names[name] = _for_gpu(value.py_func, device=True)
     twin = types.FunctionType(function.__code__, names | cuda, function.__name__)
-    return jit.rawkernel(mode="numpy", device=device)(twin)
+    with warnings.catch_warnings(action="ignore"):  # that the interface is experimental
+        return jit.rawkernel(mode="numpy", device=device)(twin)
 
 
 @helper

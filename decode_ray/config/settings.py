@@ -102,7 +102,7 @@ class Training(Frozen):
     standardisation: Literal["bin", "dataset"] = setting("bin", "a spectrum's mean and scale: by bin, or one for all")
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting("auto", "auto is the fastest that the hardware has")
     seed: int = setting(0, "seed of the weights and the order of rows", flag="--seed", ge=0, lt=2**31)
-    calibration_records: int = setting(200, "noise records that calibrate the model for detect", ge=0, le=10**6)
+    calibration_records: int = setting(250, "noise records that calibrate the model for detect", ge=0, le=10**6)
 
 
 class Space(Frozen):

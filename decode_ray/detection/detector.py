@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import betaincinv
 
 from decode_ray.config.base import Frozen
 from decode_ray.config.settings import Network, Preprocessing, Recipe, Training, covers, receptive_field
@@ -12,7 +13,8 @@ from decode_ray.detection.network import TCN
 from decode_ray.errors import UserError
 from decode_ray.features.inputs import input_shapes
 
-_CPU_BATCH, _GPU_BATCH = 2**13, 2**20  # positions at a time: a CPU's activations then stay in its cache
+# Positions to score at a time, in the strided form and the dense. A CPU's activations then stay in its cache.
+_POSITIONS = {"cpu": (2**15, 2**13), "cuda": (2**20, 2**20)}
 
 
 class Card(Frozen):
@@ -58,7 +60,7 @@ def resolve_network(network: Network, recipe: Recipe) -> Network:
 
 def score_in_batches(network: TCN, features: np.ndarray | torch.Tensor, dense: bool = False) -> np.ndarray:
     device = network.mean.device
-    rows = max(1, (_GPU_BATCH if device.type == "cuda" else _CPU_BATCH) // network.shape[1])
+    rows = max(1, _POSITIONS[device.type][dense] // network.shape[1])
     features = features if isinstance(features, torch.Tensor) else torch.tensor(features, dtype=torch.float32)
     with torch.no_grad(), torch.nn.utils.parametrize.cached():
         return torch.cat([network.score(part.to(device), dense) for part in features.split(rows)]).cpu().numpy()
@@ -84,6 +86,12 @@ class Detector:
         return score_in_batches(self.network.eval(), features) if len(features) else np.empty(0, np.float32)
 
     def false_alarm_probability(self, score: float, windows: int = 1) -> float:
-        """The chance that noise scores as high in any of `windows` windows. It stops at what `background` resolves."""
-        single = (1 + np.count_nonzero(self.background >= score)) / (1 + len(self.background))
-        return float(single if windows == 1 else 1 - (1 - single) ** windows)
+        """The chance that noise scores as high in any of `windows` windows.
+
+        It is the 90 % upper limit that `background` sets, so that a lucky calibration does not raise the rate of false
+        alarms. It is therefore never zero.
+        """
+        louder = np.count_nonzero(self.background >= score)
+        quieter = len(self.background) - louder
+        single = betaincinv(louder + 1, quieter, 0.9) if quieter else 1.0
+        return float(1 - (1 - single) ** windows)

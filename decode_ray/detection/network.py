@@ -44,13 +44,13 @@ class Block(nn.Module):
         """(batch, length, channels) to every second position from the end."""
         y = self._activate(_convolve(x, self.first))
         y = self._activate(_convolve(y, self.second, stride=2))
-        return (y + self.skip(x[:, (x.shape[1] - 1) % 2 :: 2])).relu()
+        return (y + self.skip(x[:, (x.shape[1] - 1) % 2 :: 2])).relu_()
 
     def _activate(self, y: Tensor) -> Tensor:
         """ReLU, then dropout. torch's own draws its mask on a CPU more slowly than the convolution runs."""
         rate = self.dropout.p
         if y.is_cuda or not self.training or rate == 0:
-            return self.dropout(y.relu())
+            return self.dropout(y.relu() if y.requires_grad else y.relu_())
         words = torch.empty(-(-y.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
         kept = words.view(torch.int16)[: y.numel()].view(y.shape) >= round((rate - 0.5) * 2**16)
         return (y * kept.to(y.dtype).mul_(1 / (1 - rate))).relu_()

@@ -1,5 +1,8 @@
 """One step of the optimiser, in the precision that suits the hardware."""
 
+import ctypes
+import platform
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -20,6 +23,14 @@ def working_precision(precision: str, device: torch.device) -> torch.dtype:
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large activation back to the kernel, and faulting it in again takes a fifth of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc, trim_threshold, most_mappings = ctypes.CDLL(None), -1, -4
+        libc.mallopt(most_mappings, 0)
+        libc.mallopt(trim_threshold, 2**31 - 1)
 
 
 def remixed(features: Tensor, labels: Tensor, mean: Tensor, most: float) -> Tensor:
@@ -46,6 +57,8 @@ class Step:
         self._network, self._dense = network, dense
         self._device = device = network.mean.device
         self.dtype = working_precision(settings.precision, device)
+        if device.type == "cpu":
+            _keep_freed_memory()
         self._mixing = settings.noise_mixing if network.peaks is None else 0
         self._model: nn.Module = network
         if distributed:

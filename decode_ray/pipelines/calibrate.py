@@ -41,15 +41,14 @@ def _score(
     return scores
 
 
-def extend_calibration(folder: Folder, records: int, resources: Resources) -> int:
-    """Add noise records until the model has `records` of them, and return how many it has."""
+def extend_calibration(folder: Folder, records: int, resources: Resources) -> None:
+    """Add noise records until the model has `records` of them."""
     detector = load_detector(folder)
     cases = [("ideal", index, False) for index in range(len(detector.background), records)]
     if cases:
         recipe = detector.card.recipe.changed({"seed": _CALIBRATION_SEED})
         scores = _score(detector, recipe, cases, resources, "Calibrating")
         write_background(folder, np.append(detector.background, [scores[case] for case in cases]))
-    return len(detector.background) + len(cases)
 
 
 def calibrate(model: str | Path, records: int = 1000, settings: Settings | None = None) -> dict[str, Any]:
@@ -57,8 +56,10 @@ def calibrate(model: str | Path, records: int = 1000, settings: Settings | None 
         raise UserError(f"--model {model} cannot be changed: calibrate a model's folder, then register that")
     if not 0 < records <= 10**6:
         raise UserError(f"--records must be from 1 to 1000000, not {records}")
-    held = extend_calibration(model_folder(model), records, (settings or Settings()).resources)
-    return {"model": str(model), "records": held, "lowest_false_alarm_probability": 1 / (held + 1)}
+    extend_calibration(folder := model_folder(model), records, (settings or Settings()).resources)
+    detector = load_detector(folder)
+    floor = detector.false_alarm_probability(np.inf)
+    return {"model": str(model), "records": len(detector.background), "lowest_false_alarm_probability": floor}
 
 
 def robustness(

@@ -13,7 +13,7 @@ from decode_ray.config.settings import Resources
 from decode_ray.errors import UserError
 from decode_ray.storage.folder import Folder
 
-_GPU_BYTES_PER_ACTOR = 1.8e9
+_GPU_BYTES_PER_ACTOR = 2.5e9  # with the track search, and some room for an audit
 
 
 def on_node(node_id: str) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from decode_ray.commands.register import training_run
-from decode_ray.console import say
 from decode_ray.pipelines.job import CHECKPOINT, Job
 from decode_ray.pipelines.study import Study, with_params
 from decode_ray.pipelines.workers import run_on_workers
@@ -70,8 +69,6 @@ class _Coordinator:
         objective = max(record["objective"] for record in job.history()) if state == "finished" else None
         run.tag("decode_ray.state", state)
         run.end("FAILED" if state == "failed" else "FINISHED")
-        if state == "failed":
-            say(f"Trial {number} failed")
         self._study.close(number, state, objective)
         job.out.remove_tree(CHECKPOINT)
         self._finished()

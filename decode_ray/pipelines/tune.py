@@ -6,13 +6,13 @@ from typing import Any
 
 from decode_ray.commands.register import check_name, publish
 from decode_ray.config.settings import Settings
-from decode_ray.console import progress
+from decode_ray.console import progress, say
 from decode_ray.detection.network import TCN
 from decode_ray.errors import RunError
 from decode_ray.pipelines.calibrate import extend_calibration
 from decode_ray.pipelines.capacity import Capacity
 from decode_ray.pipelines.connection import connected
-from decode_ray.pipelines.failures import explained
+from decode_ray.pipelines.failures import explained, root_cause
 from decode_ray.pipelines.job import CHECKPOINT, Job, make_card
 from decode_ray.pipelines.study import Space, Study, with_params
 from decode_ray.pipelines.train import begin, check_same
@@ -37,6 +37,8 @@ def _sweep(study: Study, base: Job, parent: Run, settings: Settings, at_once: in
     base.out.remove_tree(CHECKPOINT)
     if errors and not any(trial["state"] == "finished" for trial in study.trials()):
         raise explained(errors[0], "every trial")
+    for cause in {root_cause(error) for error in errors}:
+        say(f"A trial failed: {cause}")
 
 
 def _conclude(study: Study, base: Job, parent: Run, settings: Settings) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import concurrent.futures
 import datetime
 import socket
+import tempfile
 import threading
 import uuid
 from collections.abc import Iterator
@@ -32,18 +33,26 @@ class _NoProcessGroup(Backend):
 
 
 class _OwnProcessGroup(ray.train.torch.TorchConfig):
-    """Ray would have torch's rendezvous listen on every address of the machine. `_join` binds it to the node's own."""
+    """Ray would have torch's rendezvous listen on every address of the machine. `_join` makes a narrower one."""
 
     @property
     def backend_cls(self) -> type[Backend]:
         return _NoProcessGroup
 
 
-def _join(rank: int, workers: int, device: torch.device) -> None:
+def _rendezvous(rank: int, workers: int) -> torch.distributed.Store:
+    """On one node a file will do. torch's network store would look its own address up in the DNS."""
+    if broadcast_from_rank_zero(sum(node["Alive"] for node in ray.nodes())) == 1:
+        name = broadcast_from_rank_zero(f"{tempfile.gettempdir()}/rendezvous-{uuid.uuid4().hex}")
+        return torch.distributed.FileStore(name, workers)
     listener = socket.create_server((ray.util.get_node_ip_address(), 0)) if rank == 0 else None
     host, port = broadcast_from_rank_zero(listener and listener.getsockname())
     descriptor = listener.detach() if listener else None
-    store = torch.distributed.TCPStore(host, port, workers, rank == 0, _PATIENCE, master_listen_fd=descriptor)
+    return torch.distributed.TCPStore(host, port, workers, rank == 0, _PATIENCE, master_listen_fd=descriptor)
+
+
+def _join(rank: int, workers: int, device: torch.device) -> None:
+    store = _rendezvous(rank, workers)
     backend = "nccl" if device.type == "cuda" else "gloo"
     torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=workers, timeout=_PATIENCE)
 

@@ -21,7 +21,7 @@ _RANGES = ((25, 60), (50, 120))
 def sensitivity(
     out: str | Path,
     model: Model = "pretrained:default",
-    signals: int = 3000,
+    signals: int = 2000,
     records: int = 10_000,
     seed: int = 2027,
     settings: Settings | None = None,

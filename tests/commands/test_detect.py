@@ -41,11 +41,8 @@ def test_an_emri_is_found_on_its_own_track_and_noise_is_not(emri, noise, tmp_pat
     files = [save(tmp_path / "<i>emri.h5", emri, start_s=1e9), save(tmp_path / "noise.h5", noise)]
     found, quiet = decode_ray.detect(files, report=tmp_path / "pages")
     assert (found["detected"], quiet["detected"]) == (True, False)
-    assert (
-        0
-        < found["false_alarm_probability"]
-        == 1 / (1 + decode_ray.inspect("pretrained:default")["calibration_records"])
-    )
+    records = decode_ray.inspect("pretrained:default")["calibration_records"]
+    assert found["false_alarm_probability"] == pytest.approx(1 - 0.1 ** (1 / records))
     track = found["tracks"][0]
     assert (track["significance"] > 5, track["drift_hz_s"] > 0, track["start_s"] >= 1e9) == (True, True, True)
     power = SampleMaker(RECIPE).injection("test", 0).whitened.power.sum(axis=0)

@@ -77,7 +77,7 @@ def test_an_emri_is_taken_for_neither_binaries_nor_glitches(noise, log10_mass, e
     signal = injection.signal.series() * np.float64(injection.signal.unit * 100 / injection.whitened.snr)
     window = conditioned(noise + signal)
     assert len(window.glitches_s) == 0
-    assert sum(line.snr**2 for line in window.lines) < 0.05 * 100**2
+    assert sum(line.snr**2 for line in window.lines) < 0.1 * 100**2  # faint pieces of slow tracks may be listed
     assert np.sum(window.white * injection.whitened.series(1.0), dtype=float) > 50  # the noise fit takes some of it
 
 

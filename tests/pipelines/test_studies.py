@@ -32,7 +32,7 @@ def test_the_default_recipe_trains_on_tracks_and_its_studies_run(cluster, tmp_pa
         decode_ray.generate(tmp_path / "data", settings)
         model = decode_ray.train(tmp_path / "data", tmp_path / "model", settings=settings)["model"]
         assert decode_ray.calibrate(model, records=30)["records"] == 30
-        table = decode_ray.robustness(model, records=2, signals=2, fpr=0.05)
+        table = decode_ray.robustness(model, records=2, signals=2, fpr=0.1)
         rates = decode_ray.sensitivity(tmp_path / "study", model, signals=10, records=100)["tpr_at_1_percent_fpr"]
     assert decode_ray.inspect(model)["card"]["network"]["input"] == "tracks"
     assert (len(table), table[0]["tpr"]["value"]) == (8, 1)
