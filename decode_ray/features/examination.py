@@ -7,12 +7,13 @@ import numpy as np
 from decode_ray.compute.device import CPU, Device
 from decode_ray.config.settings import Preprocessing
 from decode_ray.features.conditioning import Conditioned, condition, without_lines
+from decode_ray.features.conditioning.lines import LOWEST_BINARY_HZ
 from decode_ray.features.inputs import compute_inputs
 from decode_ray.features.record import Record
 
 _NEVER_STEADY_HZ = 1.5e-3  # an EMRI's harmonics above this drift by far more than the Doppler shift
-_STEADY = 4e-4  # of the frequency, over a track's length
-_WORTH_REMOVING = 1.6  # σ
+_MANY_LINES = 3
+_BEYOND_DOUBT = 7.0  # σ: a binary this loud would not have passed the conditioning
 _TRACKS = 8
 
 
@@ -20,6 +21,16 @@ class Examined(NamedTuple):
     window: Conditioned
     features: np.ndarray
     tracks: list[Any]  # the strongest, if the network reads tracks
+
+
+def _faint_binaries_hz(tracks: list[Any], window: Conditioned, duration_s: float) -> list[float]:
+    """The steady tracks that are to be set aside. Among many binaries, a faint one is taken for another."""
+    paths = [(track.significance, track.path()[1]) for track in tracks]
+    if len(window.lines) >= _MANY_LINES and all(significance < _BEYOND_DOUBT for significance, _ in paths):
+        faint = (f for significance, f in paths if significance > 0 and f[0] > LOWEST_BINARY_HZ)
+        return [float(f.mean()) for f in faint if np.ptp(f) < 8e-4 * f[0] + 14 / duration_s]
+    notable = (f for significance, f in paths if significance > 1.6 and f[0] > _NEVER_STEADY_HZ)
+    return [float(f.mean()) for f in notable if np.ptp(f) < 4e-4 * f[0]]
 
 
 def examine(record: Record, start: int, preprocessing: Preprocessing, column: str, device: Device = CPU) -> Examined:
@@ -33,8 +44,7 @@ def examine(record: Record, start: int, preprocessing: Preprocessing, column: st
 
     search = search_tracks(device.xp.asarray(window.white), sampling)
     tracks = search.strongest(_TRACKS)
-    paths_hz = [track.path()[1] for track in tracks if track.significance > _WORTH_REMOVING]
-    if steady_hz := [float(f.mean()) for f in paths_hz if f[0] > _NEVER_STEADY_HZ and np.ptp(f) < _STEADY * f[0]]:
+    if steady_hz := _faint_binaries_hz(tracks, window, sampling.duration_s):
         window = without_lines(window, steady_hz, sampling)
         search = search_tracks(device.xp.asarray(window.white), sampling)
         tracks = search.strongest(_TRACKS)

@@ -114,7 +114,7 @@ class LineRemover:
         width = 2 * round(0.7 * reach) + 1
         gathered = uniform_filter1d((abs(scipy.fft.fft(series)) ** 2).sum(axis=0) - 2, width, mode="wrap") * width
         best = np.where(abs(offsets) <= drifts[:, None] / 2 + reach, gathered, 0).max(axis=1)
-        is_steady = drifts <= reach
+        is_steady = drifts <= reach + 5 / self._span  # the turning antenna pattern can mimic that much
         return bool(best[~is_steady].max(initial=0) > 1.1 * best[is_steady].max() + math.sqrt(2 * width / self._duty))
 
     def _replace(self, centre: int, reach: int) -> None:
