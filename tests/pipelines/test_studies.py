@@ -22,6 +22,7 @@ def test_the_quick_reproduction_has_every_figure_and_resumes(cluster, tmp_path):
 def test_the_default_recipe_trains_on_tracks_and_its_studies_run(cluster, tmp_path):
     changes = {
         "sampling.duration_years": 0.02,
+        "prior": {"log10_mass_msun": (5, 5.1), "p0": (15, 16)},  # only these drift enough in a week not to be lines
         "counts": {"train": 160, "validation": 40, "test": 0},
         "network": {"blocks": 6, "hidden_size": 16},
         "training": {"epochs": 4, "batch_size": 16, "learning_rate": 0.005, "calibration_records": 0},
