@@ -24,9 +24,8 @@ def tracking_uri() -> str:
     """
     home = Path.home() / "decode-ray" if in_ray_scratch(Path.cwd()) else Path.cwd()
     uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{home / 'mlflow.db'}"
-    if not uri.startswith(_SQLITE):
+    if (file := sqlite_file(uri)) is None:
         return uri
-    file = Path(uri.removeprefix(_SQLITE))
     return f"{_SQLITE}{Folder.for_output(file.parent)}/{file.name}"
 
 

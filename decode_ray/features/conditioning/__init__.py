@@ -72,15 +72,15 @@ def condition(record: Record, start: int, sampling: Sampling) -> Conditioned:
             raise UserError("nothing is left of the record once its glitches are removed")
         weight = gaps.trust(runs, samples)
         duty = float(np.mean(weight**2))
+        scale = np.float32(math.sqrt(samples * duty))
         spectrum = scipy.fft.rfft(gaps.bridged(channels, runs, samples))
         gain = fit_gain(spectrum, top_bin, duty, rough=True)
-        white = scipy.fft.irfft(spectrum * gain, samples) * (weight * np.float32(math.sqrt(samples * duty)))
+        white = scipy.fft.irfft(spectrum * gain, samples) * (weight * scale)
         found = gaps.glitches(white)[: len(good)]
         if not found.any() or attempt == _GLITCH_ROUNDS:
             break
         glitched |= found
 
-    scale = np.float32(math.sqrt(samples * duty))
     spectrum = scipy.fft.rfft(white) / scale
     lines = LineRemover(spectrum, weight, duration_s, top_bin).remove()
     correction = fit_gain(spectrum, top_bin, duty, rough=False)

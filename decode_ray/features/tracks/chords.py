@@ -31,7 +31,7 @@ from decode_ray.features.tracks.heterodyne import (
     log_likelihood,
 )
 from decode_ray.features.tracks.overlap import Work, fetched
-from decode_ray.features.tracks.stages import even_normals
+from decode_ray.features.tracks.stages import even_normals, turns_of
 from decode_ray.features.tracks.templates import TERMS
 
 # Root-mean-square lanes of error. Four modes move every harmonic alike, and three move the outermost one most.
@@ -108,7 +108,7 @@ class ChordSearch:
         frames = bank.span * FRAMES_PER_HOP
         self._basis = legendre.legvander(2 * np.arange(frames) / frames - 1, TERMS - 1).T
         degrees = np.array([*range(_SHARED), *range(_MODES - _SHARED)])
-        modes = _turns(self._basis[degrees] * (_ERRORS * np.sqrt(2 * degrees + 1))[:, None])
+        modes = turns_of(self._basis[degrees] * (_ERRORS * np.sqrt(2 * degrees + 1))[:, None])
         longest = max(stage.coherence for stage in bank.stages)
         coherences = [min(coherence, longest, bank.span // 2) for coherence, _ in _ROUNDS]
         trials = even_normals(len(_ROUNDS) * TILE).reshape(-1, TILE, _MODES) * np.array(_ROUNDS)[:, 1:, None]
@@ -128,7 +128,7 @@ class ChordSearch:
         xp, count = self._device.xp, len(seeds.terms)
         lanes = seeds.terms @ self._basis
         radial = combs.radial(lanes, seeds.terms[:, 0])
-        curves = np.stack([lanes, _turns(lanes) % 1, radial, _turns(radial) % 1], axis=1).astype(np.float32)
+        curves = np.stack([lanes, turns_of(lanes) % 1, radial, turns_of(radial) % 1], axis=1).astype(np.float32)
         chords = np.ascontiguousarray(np.column_stack([seeds.first_hop, *teeth(combs.harmonic)]), np.int64)
         rows = count if self._device.is_gpu else 1
         work, spare = xp.empty((rows, WORK_SIZE), np.float32), xp.empty((rows, TILE), np.float32)
@@ -136,8 +136,3 @@ class ChordSearch:
         inputs = frames, xp.asarray(chords), xp.asarray(curves)
         _follow_chords(rows, *inputs, *self._tables, work, spare, votes, results, self._first_bin)
         return (yield from fetched(results)) + seeds.log_weights
-
-
-def _turns(lanes: np.ndarray) -> np.ndarray:
-    """The phase at each frame, by the trapezoid rule. A lane is a third of a turn a hop."""
-    return (np.cumsum(lanes, axis=-1) - lanes / 2) / (3 * FRAMES_PER_HOP)

@@ -38,6 +38,11 @@ def even_normals(count: int) -> np.ndarray:
     return np.clip(points, -3, 3)
 
 
+def turns_of(lanes: np.ndarray) -> np.ndarray:
+    """The phase at each frame, by the trapezoid rule. A lane is a third of a turn a hop."""
+    return (np.cumsum(lanes, axis=-1) - lanes / 2) / (3 * FRAMES_PER_HOP)
+
+
 def _modes(bank: Bank, x: np.ndarray) -> np.ndarray:
     """Independent ways in which a true track differs from a seed, each at its typical size, in lanes."""
     middle_hz, half_s = sum(bank.band_hz) / 2, bank.span * bank.hop_s / 2
@@ -69,7 +74,7 @@ def schedule_of(bank: Bank, hops: int) -> Schedule:
     before = -min(first for first, _, _ in extents)
     length = before + max(first + steps * coherence for first, steps, coherence in extents)
     lanes = _modes(bank, (np.arange(length * FRAMES_PER_HOP) / FRAMES_PER_HOP - before) * 2 / bank.span - 1)
-    turns = (np.cumsum(lanes, axis=1) - lanes / 2) / (3 * FRAMES_PER_HOP)
+    turns = turns_of(lanes)
     precision = np.eye(MODES)
     rows = []
     trials: list[np.ndarray] = []

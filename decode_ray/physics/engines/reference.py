@@ -7,7 +7,7 @@ import numpy as np
 import scipy.fft
 
 from decode_ray.compute.device import Array, Device
-from decode_ray.compute.resampling import mirrored
+from decode_ray.compute.resampling import kaiser_sinc, mirrored
 from decode_ray.config.physics import Simulation, Source
 from decode_ray.physics.engines.stock import StockResponse, StockWaveform
 from decode_ray.physics.orbits import LINKS, load_orbits
@@ -92,7 +92,7 @@ class ReferenceEngine:
         if finer == 1:
             return strain
         offsets = np.arange(-8 * finer, 8 * finer + 1)
-        weights = np.sinc(offsets / finer) * np.kaiser(len(offsets), 10)
+        weights = kaiser_sinc(offsets, 0.5 / finer, 8 * finer, 10)
         weights = xp.asarray(weights / weights.sum())
         filtered = xp.empty(samples, np.complex128)
         filtered.real = xp.convolve(strain.real, weights, "same")[::finer]

@@ -12,7 +12,7 @@ from decode_ray.config.physics import YEAR_S, Source
 from decode_ray.errors import SourceError
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
 from decode_ray.physics.waveforms.few_import import few
-from decode_ray.physics.waveforms.forms import Inspiral, OrbitState
+from decode_ray.physics.waveforms.forms import Inspiral, OrbitState, harmonic_count
 from decode_ray.physics.waveforms.singularities import regular
 
 _NEARLY_POLAR = 0.01
@@ -59,11 +59,6 @@ class MendedPN5(few.trajectory.ode.PN5):  # type: ignore[name-defined]
         out = np.empty(6) if out is None else out
         out[:] = y[2] ** np.arange(3, -1, -1) @ _POLAR_FIT @ around
         return out
-
-
-def harmonic_count(source: Source) -> int:
-    """As many harmonics as FEW sums."""
-    return max(4, int(30 * source.e0))
 
 
 @contextlib.contextmanager

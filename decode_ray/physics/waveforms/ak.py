@@ -9,7 +9,7 @@ from scipy.integrate import solve_ivp
 from decode_ray.config.physics import Source
 from decode_ray.errors import SourceError
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
-from decode_ray.physics.waveforms.forms import Inspiral, OrbitState
+from decode_ray.physics.waveforms.forms import Inspiral, OrbitState, harmonic_count
 
 
 def _rates(x: Any, e: Any, mass_ratio: float, spin: float, cos_inclination: float) -> list[Any]:
@@ -87,4 +87,4 @@ def ak_inspiral(source: Source, duration_s: float) -> Inspiral:
             rates=np.array(_rates(y[0], y[1], *constants)[2:]) / mass_s,
         )
 
-    return Inspiral(solution.t, state, harmonics=max(4, int(30 * source.e0)), plunges=solution.status == 1)
+    return Inspiral(solution.t, state, harmonic_count(source), plunges=solution.status == 1)

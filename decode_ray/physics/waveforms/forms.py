@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from decode_ray.config.physics import Source
+
 
 @dataclass(frozen=True)
 class OrbitState:
@@ -37,3 +39,8 @@ class SampledStrain:
     values: np.ndarray  # complex128
     cadence_s: float
     top_frequency_hz: float
+
+
+def harmonic_count(source: Source) -> int:
+    """As many harmonics as FEW sums."""
+    return max(4, int(30 * source.e0))
