@@ -77,7 +77,7 @@ def _for_gpu(function: Any, device: bool) -> Any:
     Tuple.__hash__ = lambda self: hash(tuple(self.types))  # CuPy cannot otherwise pass a tuple to a helper
     indices = {"ROW": "blockIdx.x", "ROWS": "gridDim.x", "LANE": "threadIdx.x", "LANES": "blockDim.x"}
     cuda = {name: Data(f"((long long){index})", Scalar(np.int64)) for name, index in indices.items()}
-    cuda |= {"np": cupy, "at": np.int64, "log": cupy.log, "sync": jit.syncthreads}
+    cuda |= {"np": cupy, "at": np.int64, "log": cupy.log, "sync": jit.syncthreads, "raise_to": jit.atomic_max}
     if function not in (_smaller, _larger):  # CUDA's own min and max are ambiguous between its two 64-bit integers
         cuda |= {"min": _for_gpu(_smaller, device=True), "max": _for_gpu(_larger, device=True)}
     names = {name: value for name, value in function.__globals__.items() if name in function.__code__.co_names}
@@ -98,6 +98,12 @@ def at(index: int) -> Any:
 @helper
 def sync() -> None:
     """Wait for the other lanes of this row."""
+
+
+@helper
+def raise_to(values: Any, index: int, value: Any) -> None:
+    """Keep the greater value, even if other lanes and rows do the same at that index."""
+    values[index] = max(values[index], value)
 
 
 @helper

@@ -1,6 +1,4 @@
-import contextlib
 import dataclasses
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,7 +16,6 @@ from decode_ray.features.tracks import (
 )
 from decode_ray.features.tracks.banks import BANKS
 from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, Chirplets, Grid
-from decode_ray.features.tracks.overlap import fetched, finish_all
 from decode_ray.features.tracks.significance import sigmas
 from decode_ray.features.tracks.stages import schedule_of
 from decode_ray.physics.engines import make_engine
@@ -179,45 +176,16 @@ def test_bad_input_is_refused():
         search_tracks(white, SHORT)
 
 
-def test_a_gpu_takes_the_searches_in_turns_each_on_its_own_stream():
-    events, current, sizes = [], [], []
-
-    class Stream(contextlib.AbstractContextManager):
-        def __enter__(self):
-            current.append(self)
-
-        def __exit__(self, *_):
-            current.pop()
-
-    class Gpu:
-        is_gpu = True
-        plans = SimpleNamespace(get_size=lambda: 16, set_size=sizes.append)
-        default = SimpleNamespace(synchronize=lambda: events.append(("sync", None)))
-        xp = SimpleNamespace(
-            cuda=SimpleNamespace(Stream=Stream, get_current_stream=lambda: Gpu.default),
-            fft=SimpleNamespace(config=SimpleNamespace(get_plan_cache=lambda: Gpu.plans)),
-        )
-
-    def work(name, waits):
-        for _ in range(waits):
-            events.append((name, current[-1] if current else None))
-            yield from fetched(np.zeros(1))
-        return name
-
-    assert finish_all([work("a", 3), work("b", 2)], Gpu()) == ["a", "b"]
-    names, streams = zip(*events, strict=True)
-    assert names == ("a", "b", "sync", "a", "b", "a")
-    assert streams[:3] == (None, None, None)
-    assert streams[3] is streams[5] is not streams[4]
-    assert sizes[0] > 16
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize("sampling", [SHORT, YEAR], ids=["short", "year"])
 def test_cpu_and_gpu_features_agree(sampling):
     white = noise(sampling) + wave(inspiral_hz(times_s(sampling), 4e-3, 5e-11, 2.4), sampling, 20)
     on_cpu = search_tracks(white, sampling).features
-    on_gpu, again = (search_tracks(get_device("gpu").xp.asarray(white), sampling).features for _ in range(2))
+    gpu = get_device("gpu")
+    on_gpu = search_tracks(gpu.xp.asarray(white), sampling).features
+    assert search_tracks(gpu.xp.zeros(white.shape, np.float32), sampling).strongest(3) == []
+    gpu.release()  # a recording must not lose its memory or its plans
+    again = search_tracks(gpu.xp.asarray(white), sampling).features
     assert np.array_equal(on_gpu, again)
     # Power is rounded to integers, so the last bit of a transform can change which of two near-equal tracks is kept.
     assert np.mean(abs(on_gpu - on_cpu) > 0.05) < 0.03

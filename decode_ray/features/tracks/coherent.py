@@ -12,6 +12,7 @@ from numpy.polynomial import legendre
 
 from decode_ray.compute.device import Array, Device
 from decode_ray.compute.kernels import GPU_LANES, LANE, LANES, ROW, ROWS, at, f32, kernel, sync
+from decode_ray.compute.tables import product
 from decode_ray.features.tracks.banks import Bank
 from decode_ray.features.tracks.chirplets import FRAMES_PER_HOP, Grid
 from decode_ray.features.tracks.heterodyne import (
@@ -32,7 +33,6 @@ from decode_ray.features.tracks.heterodyne import (
     log_likelihood,
 )
 from decode_ray.features.tracks.law import lay_track
-from decode_ray.features.tracks.overlap import Work, fetched
 from decode_ray.features.tracks.stages import MODES, schedule_of
 from decode_ray.features.tracks.templates import TERMS
 from decode_ray.features.tracks.tree import Seeds
@@ -109,14 +109,12 @@ def _follow(
 class Refined:
     """Seeds after their follow-up."""
 
-    first_hop: np.ndarray
-    terms: np.ndarray  # (seeds, TERMS) Legendre coefficients over the seed's own span, in lanes
-    evidence: (
-        np.ndarray
-    )  # (seeds, stages) log-likelihood ratios plus log weights, and 0 where a seed did not get that far
-    log_weights: np.ndarray
+    first_hop: Array
+    terms: Array  # (seeds, TERMS) Legendre coefficients over the seed's own span, in lanes
+    evidence: Array  # (seeds, stages) log-likelihood ratios plus log weights, and 0 where a seed did not get that far
+    log_weights: Array
 
-    def only(self, index: np.ndarray) -> "Refined":
+    def only(self, index: Array) -> "Refined":
         return Refined(self.first_hop[index], self.terms[index], self.evidence[index], self.log_weights[index])
 
 
@@ -128,21 +126,18 @@ class CoherentSearch:
         schedule = schedule_of(bank, grid.hops)
         self._before, self._hops = schedule.before, schedule.hops
         basis = legendre.legvander((2 * np.arange(bank.span) + 1) / bank.span - 1, TERMS - 1)
-        self._fit = np.linalg.pinv(basis * (np.arange(TERMS) < max(3, bank.span // 2))).T
+        self._fit = device.xp.asarray(np.linalg.pinv(basis * (np.arange(TERMS) < max(3, bank.span // 2))).T, order="C")
         singles = schedule.gates, schedule.modes, schedule.trials, schedule.phasors
         tables = np.linalg.pinv(basis[:, :3]), schedule.stages, *(table.astype(np.float32) for table in singles)
         self._tables = [device.xp.asarray(np.ascontiguousarray(table)) for table in tables]
 
-    def __call__(self, frames: Array, seeds: Seeds) -> Work[Refined]:
+    def __call__(self, frames: Array, seeds: Seeds) -> Refined:
         xp, count = self._device.xp, len(seeds.sigmas)
         rows = count if self._device.is_gpu else 1
         tracks, work = xp.empty((rows, 2, self._hops + 1), np.float64), xp.empty((rows, WORK_SIZE), np.float32)
         votes = xp.empty((rows, GPU_LANES), np.int64)
         results = xp.zeros((count, self._stages + len(self._fit)), np.float32)
-        table = xp.asarray(
-            np.ascontiguousarray(np.column_stack([seeds.first_hop, seeds.terms[:, :3], seeds.log_weights]))
-        )
+        table = xp.ascontiguousarray(xp.column_stack([seeds.first_hop, seeds.terms, seeds.log_weights]), np.float64)
         _follow(rows, frames, table, *self._tables, tracks, work, votes, results, self._first_bin, self._before)
-        found = yield from fetched(results)
-        terms = found[:, self._stages :] @ self._fit
-        return Refined(seeds.first_hop, terms, found[:, : self._stages], seeds.log_weights)
+        terms = product(results[:, self._stages :], self._fit)
+        return Refined(seeds.first_hop, terms, results[:, : self._stages], seeds.log_weights)

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from decode_ray.compute.device import Array, Device
-from decode_ray.compute.kernels import GPU_LANES, LANE, LANES, ROW, ROWS, at, f32, helper, kernel, log, sync
+from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, f32, helper, kernel, raise_to
+from decode_ray.compute.tables import product
 from decode_ray.features.tracks.banks import Bank
 from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, Grid
 from decode_ray.features.tracks.coherent import Refined
-from decode_ray.features.tracks.overlap import Work, fetched
 from decode_ray.features.tracks.significance import OVERLAP, sigmas
-from decode_ray.features.tracks.templates import sampled
+from decode_ray.features.tracks.templates import sampling_basis
 
 _PIECES = 8
 _BLOCK = 64
-_MOST_TEETH = 7  # on either side
+MOST_TEETH = 7  # on either side
 _RADIAL_STEP = 1.4  # lanes by which the outermost harmonic moves from one trial to the next
 _GROWTH_STEP = 5.0  # lanes by which its whole rise changes from one trial of ε to the next
 _MOST_GROWTHS = 15
@@ -34,7 +34,7 @@ _TILE = 256
 
 def teeth(harmonic: Any) -> tuple[Any, Any]:
     """The first and last j that are summed. The more eccentric the orbit, the higher and broader its spectrum."""
-    return -np.minimum(_MOST_TEETH, harmonic // 3), np.minimum(_MOST_TEETH, (harmonic + 1) // 2)
+    return -np.minimum(MOST_TEETH, harmonic // 3), np.minimum(MOST_TEETH, (harmonic + 1) // 2)
 
 
 @helper
@@ -48,118 +48,114 @@ def _radial(frequency: Any, log_rise: Any, harmonic: Any, precession: Any, growt
     return frequency / (harmonic + precession * (f32(1) + x * (f32(1) + x * (f32(0.5) + x * f32(1 / 6)))))
 
 
-@kernel
-def _best_combs(
-    power: Array, curves: Array, plans: Array, grid: Array, sums: Array, middles: Array, tiles: Array, best: Array
-) -> None:
-    """`curves` holds each seed's first hop, mean lane, and range of growth; then its lanes and drifts at each hop.
+@helper
+def _origin(plan: Array, mean: Any) -> Any:
+    """The lane, counted from the seed's, at which a plan's sums start."""
+    return np.int64(min(plan[5], f32(0)) * mean * f32(1.5)) - _MARGIN
 
-    Power is first summed in eight pieces of the span, along every track parallel to the seed. A comb then reads one
-    sum a piece for each of its teeth. Each lane's best comb is packed with its rank in the highest bits.
+
+@kernel
+def _sum_beside(power: Array, curves: Array, levels: Array, plan: Array, grid: Array, sums: Array) -> None:
+    """Sum power in each piece of the span, along every track parallel to a seed.
+
+    `curves` holds each seed's first hop, mean lane, and range of growth; then its lanes and drifts at each hop.
+    `levels` holds its mean lane in each piece, and the logarithm of that over the whole span's.
     """
     hops, first_lane, lanes, first_drift, drifts = grid[0], grid[1], grid[2], grid[3], grid[4]
-    span = (curves.shape[1] - 4) // 2
-    pieces = min(span, _PIECES)
+    span, pieces = (curves.shape[1] - 4) // 2, levels.shape[2]
     length, width = span // pieces, sums.shape[1] // _PIECES
-    total, middle, tile = sums[ROW], middles[ROW], tiles[ROW]
-    for seed in range(ROW, len(curves), ROWS):
-        curve = curves[seed]
-        first_hop, mean = np.int64(curve[0]), curve[1]
-        for piece in range(LANE, pieces, LANES):
-            level = f32(0)
+    below, above, pace = plan[5], plan[6], plan[7]
+    for job in range(ROW, len(curves) * pieces, ROWS):
+        seed, piece = job // pieces, job % pieces
+        curve, total, level = curves[seed], sums[seed], levels[seed, 0, piece]
+        first_hop, origin = np.int64(curve[0]), _origin(plan, curve[1])
+        skipped = max(np.int64(below * level) - _MARGIN - origin, np.int64(0)) // _BLOCK
+        blocks = min(np.int64(above * level) + _MARGIN - origin + _BLOCK, width) // _BLOCK
+        for block in range(skipped + LANE // _BLOCK, blocks, (LANES + _BLOCK - 1) // _BLOCK):
+            out, offset = piece * width + block * _BLOCK, origin + block * _BLOCK
+            scale = f32(offset + _BLOCK // 2) * pace / level
+            for i in range(LANE % _BLOCK, _BLOCK, LANES):
+                total[at(out + i)] = np.int16(0)
             for hop in range(piece * length, (piece + 1) * length):
-                level += curve[4 + hop] / f32(length)
-            level = min(max(level, mean * f32(0.5)), mean * f32(1.5))
-            middle[piece] = level
-            middle[_PIECES + piece] = log(level / mean)
-        sync()
-        found, origin = np.int64(0), np.int64(0)
-        for plan in range(len(plans)):
-            if mean < (plans[plan, 0] + plans[plan, 4]) * f32(_CLOSEST_TEETH):
-                break
-            n, low, high = plans[plan, 0], np.int64(plans[plan, 1]), np.int64(plans[plan, 2])
-            least, most = plans[plan, 3], plans[plan, 4]
-            if n <= _OWN_SUMS:
-                sync()
-                below, above, pace = plans[plan, 5], plans[plan, 6], plans[plan, 7]
-                origin = np.int64(min(below, f32(0)) * mean * f32(1.5)) - _MARGIN
+                here = curve[at(4 + hop)]
+                lane = np.int64(np.rint(here + scale * (here - level))) + offset - first_lane
+                layer = np.int64(np.rint(curve[at(4 + span + hop)] * (f32(1) + scale))) - first_drift
+                layer = min(max(layer, np.int64(0)), drifts - 1)
+                if lane >= 0 and lane + _BLOCK <= lanes:
+                    start = (layer * hops + first_hop + hop) * lanes + lane
+                    for i in range(LANE % _BLOCK, _BLOCK, LANES):
+                        total[at(out + i)] += power[at(start + i)]
+                else:
+                    for i in range(LANE % _BLOCK, _BLOCK, LANES):
+                        total[at(out + i)] += np.int16(MEAN_POWER)
+
+
+@kernel
+def _best_combs(sums: Array, curves: Array, levels: Array, plans: Array, tiles: Array, best: Array) -> None:
+    """A comb reads one sum a piece for each of its teeth. Each seed's best is packed with its rank in the top bits."""
+    span, pieces, width = (curves.shape[1] - 4) // 2, levels.shape[2], sums.shape[1] // _PIECES
+    tile = tiles[ROW]
+    for job in range(ROW, len(curves) * len(plans), ROWS):
+        seed, plan = job // len(plans), plans[job % len(plans)]
+        curve, total, mean = curves[seed], sums[seed], curves[seed, 1]
+        n, low, high, least, most = plan[0], np.int64(plan[1]), np.int64(plan[2]), plan[3], plan[4]
+        if mean < (n + most) * f32(_CLOSEST_TEETH):
+            continue
+        found, origin = np.int64(0), _origin(plan, mean)
+        nearest, furthest = mean / (n + most), mean / (n + least)
+        steps = _whole((furthest - nearest) * f32(high) / f32(_RADIAL_STEP)) + 1
+        rise = (levels[seed, 1, pieces - 1] - levels[seed, 1, 0]) * furthest * f32(high) * most / n
+        growths = min(_MOST_GROWTHS, _whole(max(rise, -rise) * (curve[3] - curve[2]) / f32(_GROWTH_STEP)) + 1)
+        terms = f32(span * (high - low))
+        weight = f32(1024) / (f32(MEAN_POWER) * np.sqrt(terms * f32(OVERLAP / 2)))
+        for which in range(growths):
+            growth = curve[2] + (curve[3] - curve[2]) * (f32(which) + f32(0.5)) / f32(growths)
+            spacing, code = (furthest - nearest) / f32(steps), np.int64(n) * 256 + np.int64(growth * f32(256))
+            for first in range(0, steps, _TILE):
+                count, inner = min(_TILE, steps - first), nearest + spacing * (f32(first) + f32(0.5))
+                for i in range(LANE, count, LANES):
+                    tile[at(i)] = f32(0)
+                    tile[at(_TILE + i)] = mean / (inner + spacing * f32(np.int32(i))) - n
                 for piece in range(pieces):
-                    level = middle[piece]
-                    skipped = max(np.int64(below * level) - _MARGIN - origin, np.int64(0)) // _BLOCK
-                    blocks = min(np.int64(above * level) + _MARGIN - origin + _BLOCK, width) // _BLOCK
-                    for block in range(skipped + LANE // _BLOCK, blocks, (LANES + _BLOCK - 1) // _BLOCK):
-                        out, offset = piece * width + block * _BLOCK, origin + block * _BLOCK
-                        scale = f32(offset + _BLOCK // 2) * pace / level
-                        for i in range(LANE % _BLOCK, _BLOCK, LANES):
-                            total[at(out + i)] = np.int16(0)
-                        for hop in range(piece * length, (piece + 1) * length):
-                            here = curve[at(4 + hop)]
-                            lane = np.int64(np.rint(here + scale * (here - level))) + offset - first_lane
-                            layer = np.int64(np.rint(curve[at(4 + span + hop)] * (f32(1) + scale))) - first_drift
-                            layer = min(max(layer, np.int64(0)), drifts - 1)
-                            if lane >= 0 and lane + _BLOCK <= lanes:
-                                start = (layer * hops + first_hop + hop) * lanes + lane
-                                for i in range(LANE % _BLOCK, _BLOCK, LANES):
-                                    total[at(out + i)] += power[at(start + i)]
-                            else:
-                                for i in range(LANE % _BLOCK, _BLOCK, LANES):
-                                    total[at(out + i)] += np.int16(MEAN_POWER)
-                sync()
-            nearest, furthest = mean / (n + most), mean / (n + least)
-            steps = _whole((furthest - nearest) * f32(high) / f32(_RADIAL_STEP)) + 1
-            rise = (middle[_PIECES + pieces - 1] - middle[_PIECES]) * furthest * f32(high) * most / n
-            growths = min(_MOST_GROWTHS, _whole(max(rise, -rise) * (curve[3] - curve[2]) / f32(_GROWTH_STEP)) + 1)
-            terms = f32(span * (high - low))
-            weight = f32(1024) / (f32(MEAN_POWER) * np.sqrt(terms * f32(OVERLAP / 2)))
-            for which in range(growths):
-                growth = curve[2] + (curve[3] - curve[2]) * (f32(which) + f32(0.5)) / f32(growths)
-                spacing, code = (furthest - nearest) / f32(steps), plan * 256 + np.int64(growth * f32(256))
-                for first in range(0, steps, _TILE):
-                    count, inner = min(_TILE, steps - first), nearest + spacing * (f32(first) + f32(0.5))
+                    level, log_rise, zero = levels[seed, 0, piece], levels[seed, 1, piece], piece * width - origin
                     for i in range(LANE, count, LANES):
-                        tile[at(i)] = f32(0)
-                        tile[at(_TILE + i)] = mean / (inner + spacing * f32(np.int32(i))) - n
-                    for piece in range(pieces):
-                        level, log_rise, zero = middle[piece], middle[_PIECES + piece], piece * width - origin
-                        for i in range(LANE, count, LANES):
-                            tile[at(2 * _TILE + i)] = _radial(level, log_rise, n, tile[at(_TILE + i)], growth)
-                        for i in range(LANE, count, LANES):
-                            stride, score = np.int64(tile[at(2 * _TILE + i)] * f32(65536)), np.int64(0)
-                            up = zero * 65536 + 32768
-                            down = up
-                            for _ in range(-low):
-                                up, down = up + stride, down - stride
-                                score += np.int64(total[at(up >> 16)]) + np.int64(total[at(down >> 16)])
-                            for _ in range(high + low):
-                                up += stride
-                                score += np.int64(total[at(up >> 16)])
-                            tile[at(i)] += f32(score)
+                        tile[at(2 * _TILE + i)] = _radial(level, log_rise, n, tile[at(_TILE + i)], growth)
                     for i in range(LANE, count, LANES):
-                        rank = np.int64((tile[at(i)] - f32(MEAN_POWER) * terms) * weight)
-                        found = max(found, (rank << 40) + (code << 24) + np.int64(tile[at(_TILE + i)] * f32(8388608)))
-        best[seed, LANE] = found
-        sync()
+                        stride, score = np.int64(tile[at(2 * _TILE + i)] * f32(65536)), np.int64(0)
+                        up = zero * 65536 + 32768
+                        down = up
+                        for _ in range(-low):
+                            up, down = up + stride, down - stride
+                            score += np.int64(total[at(up >> 16)]) + np.int64(total[at(down >> 16)])
+                        for _ in range(high + low):
+                            up += stride
+                            score += np.int64(total[at(up >> 16)])
+                        tile[at(i)] += f32(score)
+                for i in range(LANE, count, LANES):
+                    rank = np.int64((tile[at(i)] - f32(MEAN_POWER) * terms) * weight)
+                    found = max(found, (rank << 40) + (code << 24) + np.int64(tile[at(_TILE + i)] * f32(8388608)))
+        raise_to(best, seed, np.uint64(found))
 
 
 @dataclass(frozen=True)
 class Combs:
     """The best comb of each seed."""
 
-    harmonic: np.ndarray  # n
-    precession: np.ndarray  # g, at the seed's mean frequency
-    growth: np.ndarray
-    sigmas: np.ndarray  # of the other harmonics, without the seed
+    harmonic: Array  # n
+    precession: Array  # g, at the seed's mean frequency
+    growth: Array
+    sigmas: Array  # of the other harmonics, without the seed
 
-    def only(self, index: np.ndarray) -> "Combs":
+    def only(self, index: Array) -> "Combs":
         return Combs(self.harmonic[index], self.precession[index], self.growth[index], self.sigmas[index])
 
-    def radial(self, lanes: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    def radial(self, lanes: Array, mean: Array) -> Array:
         """f_r along (seeds, times) `lanes`."""
         columns = (value[:, None] for value in (self.harmonic, self.precession, self.growth))
         return _radial.py_func(lanes, np.log(np.maximum(lanes, 1) / mean[:, None]), *columns)
 
 
-def _growth_range(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _growth_range(terms: Array) -> tuple[Array, Array]:
     """The range of 1 − 1.3/κ that each track's curvature allows."""
     scale = 3 * terms[:, 0] / np.maximum(terms[:, 1], 1) ** 2
     least, most = (np.clip(scale * (terms[:, 2] + error), 1.5, 4) for error in (-2.5, 2.5))
@@ -179,25 +175,34 @@ class CombSearch:
         below[n >= _OWN_SUMS], above[n >= _OWN_SUMS] = below[n >= _OWN_SUMS].min(), above[n >= _OWN_SUMS].max()
         below, pace = np.where(n == 2, 1 / (n + 3 * most), below), 1 - 0.15 * (1 + bank.most_precession**2) / n
         plans = np.stack([n, low, high, least, most, below, above, pace], axis=1)
-        self._plans = device.xp.asarray(np.ascontiguousarray(plans, np.float32))
+        groups = np.split(plans.astype(np.float32), np.flatnonzero(n <= _OWN_SUMS)[1:])
+        self._groups = [device.xp.asarray(group) for group in groups]
         self._grid = device.xp.asarray(
             [grid.hops, grid.first_lane, grid.lanes, grid.first_drift, grid.drifts], np.int64
         )
-        self._reach = 1.5 * (above.max() - below.min())
+        self._top_lane = grid.first_lane + grid.lanes
+        self._width = int(1.5 * (above.max() - below.min()) * self._top_lane) + 4 * _BLOCK
+        lanes, drifts = sampling_basis(bank.span)
+        pieces = lanes.reshape(len(lanes), min(bank.span, _PIECES), -1).mean(axis=2)
+        self._to_hops, self._to_pieces = map(device.xp.asarray, (np.hstack([lanes, drifts / DRIFT_STEP]), pieces))
 
-    def __call__(self, power: Array, seeds: Refined) -> Work[Combs]:
+    def __call__(self, power: Array, seeds: Refined) -> Combs:
         xp, count = self._device.xp, len(seeds.terms)
-        lanes, drifts = sampled(seeds.terms, self._span)
-        mean = np.maximum(seeds.terms[:, 0], 1)
-        curves = np.column_stack([seeds.first_hop, mean, *_growth_range(seeds.terms), lanes, drifts / DRIFT_STEP])
-        rows = count if self._device.is_gpu else 1
-        sums = xp.empty((rows, _PIECES * (int(self._reach * mean.max()) + 4 * _BLOCK)), np.int16)
-        middles, tiles = xp.empty((rows, 2 * _PIECES), np.float32), xp.empty((rows, 3 * _TILE), np.float32)
-        best = xp.empty((count, GPU_LANES if self._device.is_gpu else 1), np.int64)
-        curves = xp.asarray(np.ascontiguousarray(curves, np.float32))
-        _best_combs(rows, power, curves, self._plans, self._grid, sums, middles, tiles, best)
-        found = yield from fetched(best.max(axis=1))
-        harmonic = (found >> 32 & 255) + 2
+        mean = seeds.terms[:, :1].clip(1, self._top_lane)
+        curves = [seeds.first_hop, mean, *_growth_range(seeds.terms), product(seeds.terms, self._to_hops)]
+        curves = xp.ascontiguousarray(xp.column_stack(curves), np.float32)
+        rises = (product(seeds.terms, self._to_pieces) / mean).clip(0.5, 1.5)
+        levels = xp.ascontiguousarray(xp.stack([rises * mean, np.log(rises)], axis=1), np.float32)
+        batch = count if self._device.is_gpu else 1  # one seed's sums fit in a CPU's cache
+        sums, best = xp.empty((batch, _PIECES * self._width), np.int16), xp.zeros(count, np.uint64)
+        tiles = xp.empty((batch * max(map(len, self._groups)), 3 * _TILE), np.float32)
+        for first in range(0, count, batch):
+            tracks = curves[first : first + batch], levels[first : first + batch]
+            for plans in self._groups:
+                _sum_beside(batch * _PIECES, power, *tracks, plans[0], self._grid, sums)
+                _best_combs(batch * len(plans), sums, *tracks, plans, tiles, best[first:])
+        found = best.view(np.int64)
+        harmonic = np.maximum(found >> 32 & 255, 2)
         low, high = teeth(harmonic)
         order = 2 * self._span * (high - low) / OVERLAP
         ratio = 1 + (found >> 40) / 1024 / np.sqrt(order)

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from decode_ray.compute.device import Array, Device
+from decode_ray.compute.tables import ABSENT, ranked
 from decode_ray.config.physics import Sampling
 from decode_ray.features.tracks.banks import Bank
 from decode_ray.features.tracks.chirplets import Chirplets
 from decode_ray.features.tracks.chords import ChordSearch
 from decode_ray.features.tracks.coherent import CoherentSearch
 from decode_ray.features.tracks.combs import CombSearch
-from decode_ray.features.tracks.overlap import Work, fetched
-from decode_ray.features.tracks.templates import TERMS
 from decode_ray.features.tracks.tree import Tree
 
 RUNGS = ("seed", "coherent", "comb", "chord")
@@ -43,30 +42,33 @@ class Ladder:
         self._coherent = CoherentSearch(bank, self.tree.grid, device)
         self._combs = CombSearch(bank, self.tree.grid, device)
         self._chords = ChordSearch(bank, self.tree.grid, device)
+        self._handicaps = device.xp.asarray([stage.handicap for stage in bank.stages], np.float32)
 
-    def climb(self, spectrum: Array, power: Array, work: Array) -> Work[Findings]:
-        """`power` and `work` are int16 working memory, of at least the tree's `grid.size` and `work_size`."""
-        bank, frames = self.bank, self._chirplets.frames(spectrum)
-        yield
-        peaks = self._device.xp.empty(self.tree.peak_count, np.int32)
+    def climb(self, spectrum: Array, power: Array, work: Array) -> Array:
+        """A row for each track: its evidence on each rung, its first hop, and its terms. Nothing leaves the device.
+
+        `power` and `work` are int16 working memory, of at least the tree's `grid.size` and `work_size`.
+        """
+        xp, frames = self._device.xp, self._chirplets.frames(spectrum)
         self._chirplets.power(frames, power)
-        self.tree.search(power, work, peaks)
-        seeds = self.tree.seeds((yield from fetched(peaks)))
-        evidence = np.full((len(RUNGS), len(seeds.sigmas)), -np.inf)
-        if not len(seeds.sigmas):
-            return Findings(bank, seeds.first_hop, np.zeros((0, TERMS)), evidence)
+        seeds = self.tree.seeds(power, work)
+        evidence = xp.full((len(RUNGS), len(seeds.sigmas)), ABSENT)
         evidence[0] = seeds.sigmas**2 / 2 + seeds.log_weights
 
-        refined = yield from self._coherent(frames, seeds)
-        evidence[1] = (refined.evidence - [stage.handicap for stage in bank.stages]).max(axis=1)
+        refined = self._coherent(frames, seeds)
+        evidence[1] = (refined.evidence - self._handicaps).max(axis=1)
 
-        combed = np.argsort(-refined.evidence[:, 0], kind="stable")[: bank.followed[1]]
-        combs = yield from self._combs(power, refined.only(combed))
-        evidence[2, combed] = evidence[1, combed] + combs.sigmas**2 / 2
+        combed = ranked(refined.evidence[:, 0], self.bank.followed[1])
+        combs = self._combs(power, refined.only(combed))
+        with_combs = evidence[1][combed] + combs.sigmas**2 / 2
+        evidence[2][combed] = with_combs
 
-        best = np.argsort(-evidence[2, combed], kind="stable")[: bank.followed[2]]
-        evidence[3, combed[best]] = yield from self._chords(frames, refined.only(combed[best]), combs.only(best))
+        best = ranked(xp.where(combed < 0, ABSENT, with_combs), self.bank.followed[2])
+        evidence[3][combed[best]] = self._chords(frames, refined.only(combed[best]), combs.only(best))
+        return xp.column_stack([evidence.T, seeds.first_hop, refined.terms])
 
-        offsets = math.log(self.tree.templates) + np.array(bank.noise_peaks)
+    def findings(self, climbed: np.ndarray) -> Findings:
+        evidence, (first_hop,), terms = np.split(climbed[climbed[:, 0] > ABSENT / 2].T, [len(RUNGS), len(RUNGS) + 1])
+        offsets = math.log(self.tree.templates) + np.array(self.bank.noise_peaks)
         scores = np.maximum((evidence - offsets[:, None]) / _WIDTHS[:, None], UNTRIED)
-        return Findings(bank, seeds.first_hop, refined.terms * bank.lane_hz, scores)
+        return Findings(self.bank, first_hop, terms.T * self.bank.lane_hz, scores)

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import ndtri_exp
 
 from decode_ray.compute.device import Array, Device, device_of
+from decode_ray.compute.recording import Recording
 from decode_ray.config.physics import Sampling
 from decode_ray.features.record import CLEAN_BAND
 from decode_ray.features.tracks.banks import banks_for
 from decode_ray.features.tracks.cells import CELLS, cells_of, excess_power
 from decode_ray.features.tracks.ladder import RUNGS, UNTRIED, Findings, Ladder
-from decode_ray.features.tracks.overlap import finish_all
 from decode_ray.features.tracks.track import Track
 
 _PACES = ("slow", "steady", "fast")
@@ -53,16 +53,37 @@ def _sigmas(score: float) -> float:
     return max(0.0, -float(ndtri_exp(log_chance)))
 
 
-@functools.lru_cache(maxsize=2)
-def _ladders(sampling: Sampling, device: Device) -> list[Ladder]:
-    return [Ladder(bank, sampling, device) for bank in banks_for(sampling)]
+class _Banks:
+    """Every bank's search: one after another on a CPU, and side by side on a GPU, which no single bank fills."""
+
+    def __init__(self, sampling: Sampling, device: Device) -> None:
+        self._device, self._bins = device, int(CLEAN_BAND * sampling.samples / 2)
+        self._ladders = [Ladder(bank, sampling, device) for bank in banks_for(sampling)]
+        if device.is_gpu:
+            self._spectrum = device.xp.zeros((2, self._bins), np.complex64)
+            self._recordings = [Recording(functools.partial(self._climb, one), device) for one in self._ladders]
+
+    def _memory(self, ladders: list[Ladder]) -> list[Array]:
+        sizes = max(one.tree.grid.size for one in ladders), max(one.tree.work_size for one in ladders)
+        return [self._device.xp.empty(size, np.int16) for size in sizes]
+
+    def _climb(self, ladder: Ladder) -> Array:
+        return ladder.climb(self._spectrum, *self._memory([ladder]))
+
+    def __call__(self, spectrum: Array) -> tuple[Findings, ...]:
+        if self._device.is_gpu:
+            self._spectrum[:] = spectrum[:, : self._bins]
+            self._device.xp.cuda.get_current_stream().synchronize()
+            for recording in reversed(self._recordings):  # the longest first
+                recording.start()
+            tables = (recording.result() for recording in self._recordings)
+        else:
+            memory = self._memory(self._ladders)  # shared, which spares the page faults of fresh memory for each
+            tables = (ladder.climb(spectrum[:, : self._bins], *memory) for ladder in self._ladders)
+        return tuple(map(Ladder.findings, self._ladders, tables))
 
 
-def _working_memory(sizes: list[int], device: Device) -> list[Array]:
-    """A CPU takes the banks in turn, and is spared the page faults of fresh memory for each."""
-    if device.is_gpu:
-        return [device.xp.empty(size, np.int16) for size in sizes]
-    return [np.empty(max(sizes), np.int16)] * len(sizes)
+_banks = functools.lru_cache(maxsize=2)(_Banks)
 
 
 def search_tracks(white: Array, sampling: Sampling) -> TrackSearch:
@@ -70,18 +91,12 @@ def search_tracks(white: Array, sampling: Sampling) -> TrackSearch:
     if white.shape != (2, sampling.samples):
         raise ValueError(f"expected two channels of {sampling.samples} samples, not an array of shape {white.shape}")
     device = device_of(white)
-    xp, ladders = device.xp, _ladders(sampling, device)
-    spectrum = xp.ascontiguousarray(device.fft.rfft(xp.asarray(white, np.float32)))
+    spectrum = device.xp.ascontiguousarray(device.fft.rfft(device.xp.asarray(white, np.float32)))
     excess = excess_power(spectrum, sampling)
     if not np.isfinite(excess).all():
         raise ValueError("the whitened observation holds values that are not finite")
 
-    clean = spectrum[:, : int(CLEAN_BAND * sampling.samples / 2)]
-    powers = _working_memory([ladder.tree.grid.size for ladder in ladders], device)
-    works = _working_memory([ladder.tree.work_size for ladder in ladders], device)
-    climbs = [ladder.climb(clean, power, work) for ladder, power, work in zip(ladders, powers, works, strict=True)]
-    findings = tuple(finish_all(climbs, device))
-
+    findings = _banks(sampling, device)(spectrum)
     scores = np.full((len(RUNGS), len(_PACES), CELLS), UNTRIED)
     for pace, found in zip(_PACE_OF_BANK, findings, strict=True):
         cells = cells_of(found.terms_hz[:, 0], sampling)

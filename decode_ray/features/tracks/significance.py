@@ -12,4 +12,4 @@ def sigmas(ratio: np.ndarray, order: np.ndarray | float) -> np.ndarray:
     """
     ratio = np.maximum(ratio, 1e-6)
     deviance = np.maximum(2 * order * (ratio - 1 - np.log(ratio)), 0)
-    return np.sign(ratio - 1) * np.sqrt(deviance) + 1 / (3 * np.sqrt(order))
+    return np.sign(ratio - 1) * np.sqrt(deviance) + order**-0.5 / 3

@@ -40,7 +40,7 @@ def even_normals(count: int) -> np.ndarray:
 
 def turns_of(lanes: np.ndarray) -> np.ndarray:
     """The phase at each frame, by the trapezoid rule. A lane is a third of a turn a hop."""
-    return (np.cumsum(lanes, axis=-1) - lanes / 2) / (3 * FRAMES_PER_HOP)
+    return (lanes.cumsum(axis=-1) - lanes / 2) / (3 * FRAMES_PER_HOP)
 
 
 def _modes(bank: Bank, x: np.ndarray) -> np.ndarray:

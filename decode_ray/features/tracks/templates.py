@@ -1,6 +1,5 @@
 """The shapes of the tracks in a bank: a lattice in drift and curvature, bent as an inspiral bends."""
 
-import functools
 import math
 from dataclasses import dataclass
 
@@ -32,16 +31,10 @@ class Shapes:
     terms: np.ndarray  # (shapes, TERMS), in lanes, over the track's time mapped to [−1, 1]
 
 
-@functools.cache
-def _basis(points: int) -> tuple[np.ndarray, np.ndarray]:
+def sampling_basis(points: int) -> tuple[np.ndarray, np.ndarray]:
+    """From terms to a track's lane in the middle of `points` equal steps, and to its drift there in lanes a step."""
     x = (2 * np.arange(points) + 1) / points - 1
     return legendre.legval(x, np.eye(TERMS)), legendre.legval(x, legendre.legder(np.eye(TERMS))) * 2 / points
-
-
-def sampled(terms: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each track's lane in the middle of `points` equal steps, and its drift there in lanes a step."""
-    values, slopes = _basis(points)
-    return terms @ values, terms @ slopes
 
 
 def inspiral_law(rate: np.ndarray, braking: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -12,7 +12,8 @@ from numpy.polynomial import legendre
 from scipy.special import gammainccinv
 
 from decode_ray.compute.device import Array, Device
-from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, helper, kernel, sync
+from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, helper, kernel, raise_to
+from decode_ray.compute.tables import ABSENT, ranked
 from decode_ray.features.tracks.banks import Bank
 from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, Grid
 from decode_ray.features.tracks.significance import OVERLAP, sigmas
@@ -57,55 +58,64 @@ def _track_sum(sums: Array, starts: Any, i: Any) -> Any:
     return np.int16(early + late)
 
 
+@helper
+def _peak(total: Any, lane: Any, shapes_before: Any) -> Any:
+    """The greatest of these has the greatest sum, then the last lane, then the first shape."""
+    return np.int32(np.int32(total) * np.int32(CHUNK * _GROUP) + np.int32((lane + 1) * _GROUP - 1 - shapes_before))
+
+
+@helper
+def _report(peaks: Array, first: int, peak: Any, floor: Any) -> None:
+    if peak // (CHUNK * _GROUP) >= floor:
+        raise_to(peaks, first + peak // _GROUP % CHUNK // _PART, peak)
+
+
 @kernel
-def _best_tracks(
-    pieces: Array, tracks: Array, jobs: Array, scratch: Array, peaks: Array, first: int, count: int
-) -> None:
+def _best_tracks(pieces: Array, tracks: Array, jobs: Array, best: Array, peaks: Array, first: int, count: int) -> None:
     """A row of `jobs` holds a range of shapes, a chunk's offset, and the least sum worth reporting."""
-    best = scratch[ROW]
     for job in range(ROW, count * len(jobs), ROWS):
         slot, which = job // len(jobs), job % len(jobs)
-        sums, shift = pieces[slot], np.int64(jobs[which, 2])
+        sums, shift, out = pieces[slot], np.int64(jobs[which, 2]), ((first + slot) * len(jobs) + which) * _PARTS
+        low, high, floor = np.int64(jobs[which, 0]), np.int64(jobs[which, 1]), jobs[which, 3]
         if LANES == 1:  # a CPU vectorises along frequency, and finds a peak's shape again afterwards
             for i in range(CHUNK):
                 best[i] = np.int16(0)
-            for shape in range(jobs[which, 0], jobs[which, 1]):
+            for shape in range(low, high):
                 starts = _starts(tracks[shape], shift)
                 for i in range(CHUNK):
                     best[i] = max(best[i], _track_sum(sums, starts, i))
-        else:  # a GPU thread has one frequency, and keeps its best in registers
-            for i in range(LANE, CHUNK, LANES):
-                highest, where = np.int16(0), np.int16(0)
-                for shape in range(jobs[which, 0], jobs[which, 1]):
-                    value = _track_sum(sums, _starts(tracks[shape], np.int64(0)), shift + i)
-                    if value > highest:
-                        highest, where = value, np.int16(shape - jobs[which, 0])
-                best[i] = highest
-                best[CHUNK + i] = where
-        sync()
-        for part in range(LANE, _PARTS, LANES):
-            packed = np.int32(0)
-            for i in range(part * _PART, (part + 1) * _PART):
-                packed = max(packed, np.int32(best[at(i)] * CHUNK + i))
-            lane, found = np.int64(packed % CHUNK), np.int64(0)
-            if packed // CHUNK >= jobs[which, 3]:
-                known = np.int32(0) if LANES == 1 else np.int32(best[CHUNK + lane])
-                for shape in range(jobs[which, 0] + known, jobs[which, 1]):
-                    if _track_sum(sums, _starts(tracks[shape], shift), lane) == packed // CHUNK:
-                        found = np.int64(packed) * _GROUP + (shape - jobs[which, 0])
-                        break
-            peaks[at(((first + slot) * len(jobs) + which) * _PARTS + part)] = np.int32(found)
-        sync()
+            for part in range(_PARTS):
+                peak = np.int32(0)
+                for i in range(part * _PART, (part + 1) * _PART):
+                    peak = max(peak, _peak(best[at(i)], i, 0))
+                lane = np.int64(peak // _GROUP % CHUNK)
+                if best[lane] >= floor:
+                    for shape in range(low, high):
+                        if _track_sum(sums, _starts(tracks[shape], shift), lane) == best[lane]:
+                            _report(peaks, out, _peak(best[lane], lane, shape - low), floor)
+                            break
+        else:  # a GPU thread has one frequency in each part, and keeps its four peaks in registers
+            lane, a, b, c, d = LANE % _PART, np.int32(0), np.int32(0), np.int32(0), np.int32(0)
+            for shape in range(low + LANE // _PART, high, LANES // _PART):
+                starts = _starts(tracks[shape], shift + lane)
+                a = max(a, _peak(_track_sum(sums, starts, 0), lane, shape - low))
+                b = max(b, _peak(_track_sum(sums, starts, _PART), lane + _PART, shape - low))
+                c = max(c, _peak(_track_sum(sums, starts, 2 * _PART), lane + 2 * _PART, shape - low))
+                d = max(d, _peak(_track_sum(sums, starts, 3 * _PART), lane + 3 * _PART, shape - low))
+            _report(peaks, out, a, floor)
+            _report(peaks, out, b, floor)
+            _report(peaks, out, c, floor)
+            _report(peaks, out, d, floor)
 
 
 @dataclass(frozen=True)
 class Seeds:
-    """A bank's best tracks, best first."""
+    """A bank's best tracks, best first. There are always as many, and those that were not found have no weight."""
 
-    first_hop: np.ndarray
-    terms: np.ndarray  # (seeds, TERMS) Legendre coefficients, in lanes
-    sigmas: np.ndarray
-    log_weights: np.ndarray  # 0 for a template of average weight
+    first_hop: Array
+    terms: Array  # (seeds, 3) Legendre coefficients, in lanes
+    sigmas: Array
+    log_weights: Array  # 0 for a template of average weight, or ABSENT
 
 
 def _pieces_of(shapes: Shapes, span: int) -> tuple[np.ndarray, ...]:
@@ -141,7 +151,7 @@ class Tree:
         parts, span = shapes_of(bank), bank.span
         self._bank, self._span, self._device = bank, span, device
         self._windows = 2 * hops // span - 1
-        self._terms = np.concatenate([part.terms for part in parts]).astype(np.float32)
+        self._terms = device.xp.asarray(np.concatenate([part.terms[:, :3] for part in parts]).T, np.float32, "C")
         pieces, tracks, jobs, first_lanes, weights = [], [], [], [], []
         size = shape = 0
         for part in parts:
@@ -167,7 +177,7 @@ class Tree:
         sources = (layer * hops + hop) * grid.lanes + lane - grid.first_lane
         sizes, shares = np.diff(np.array(jobs)[:, :2])[:, 0], np.concatenate(weights)
         self.templates = self._windows * CHUNK * int(sizes.sum())
-        self._mean_weight = shares.sum() / sizes.sum()
+        self._mean_weight = float(shares.sum() / sizes.sum())
         # Noise passes these floors a few times as often as there are seeds to choose, and most where weights are high.
         chance = np.minimum(_SPARE_PEAKS * bank.followed[0] / self.templates * shares / sizes / self._mean_weight, 0.3)
         order = 2 * span / OVERLAP
@@ -178,31 +188,32 @@ class Tree:
             np.column_stack([np.array(jobs), floors]),
         )
         self._pieces, self._tracks, self._jobs = (device.xp.asarray(np.ascontiguousarray(t, np.int32)) for t in tables)
-        self._first_shapes, self._first_lanes = np.array(jobs)[:, 0], np.array(first_lanes)
+        places = np.repeat([np.array(jobs)[:, 0], first_lanes], _PARTS, axis=1)
+        self._first_shapes, self._first_lanes = device.xp.asarray(np.tile(places, self._windows), np.int32, "C")
         self._size = size
         self._slots = min(self._windows, max(1, _GPU_PIECES_BYTES // (2 * size))) if device.is_gpu else 1
-        self.peak_count = self._windows * len(jobs) * _PARTS
         self.work_size = self._slots * size
 
-    def search(self, power: Array, work: Array, peaks: Array) -> None:
-        """Fill `peaks` with each neighbourhood's best sum, lane and shape, packed in 15, 8 and 8 bits, or with 0."""
+    def seeds(self, power: Array, work: Array) -> Seeds:
+        """The likeliest of the neighbourhoods' best tracks."""
+        xp, peaks = self._device.xp, self._peaks(power, work)
+        shape = self._first_shapes + (~peaks & _GROUP - 1) * (peaks > 0)
+        mean, linear, quadratic = (terms.take(shape) for terms in self._terms)
+        mean += (self._first_lanes + (peaks // _GROUP & CHUNK - 1)).astype(np.float32)
+        heights = sigmas((peaks // (_GROUP * CHUNK)).astype(np.float32) / _NOISE_SUM, 2 * self._span / OVERLAP)
+        log_weights = np.log(weight(self._bank, mean, linear, quadratic) / self._mean_weight)
+        best = ranked(xp.where(peaks > 0, heights**2 / 2 + log_weights, ABSENT), self._bank.followed[0])
+        first_hop = xp.maximum(best, 0) // (len(peaks) // self._windows) * (self._span // 2)
+        terms = xp.column_stack([mean[best], linear[best], quadratic[best]])
+        return Seeds(first_hop, terms, heights[best], xp.where(best < 0, ABSENT, log_weights[best]))
+
+    def _peaks(self, power: Array, work: Array) -> Array:
+        """Each neighbourhood's best sum, lane and shape, packed in 15, 8 and 8 bits; or 0, if it is not worth having."""
         pieces = work[: self.work_size].reshape(self._slots, self._size)
-        rows = self._slots * len(self._jobs) if self._device.is_gpu else 1
-        scratch = self._device.xp.empty((rows, 2 * CHUNK), np.int16)
+        peaks, scratch = self._device.xp.zeros(len(self._first_shapes), np.int32), self._device.xp.empty(CHUNK, np.int16)
         stride = self._span // 2 * self.grid.lanes
         for first in range(0, self._windows, self._slots):
             count = min(self._slots, self._windows - first)
             _sum_pieces(count * len(self._pieces), power, self._pieces, pieces, first, count, stride)
-            _best_tracks(rows, pieces, self._tracks, self._jobs, scratch, peaks, first, count)
-
-    def seeds(self, peaks: np.ndarray) -> Seeds:
-        """The likeliest of the `peaks`."""
-        index = np.flatnonzero(peaks)
-        packed = peaks[index]
-        window, job = np.divmod(index // _PARTS, len(self._first_shapes))
-        terms = self._terms[self._first_shapes[job] + packed % _GROUP].astype(np.float64)
-        terms[:, 0] += self._first_lanes[job] + packed // _GROUP % CHUNK
-        heights = sigmas(packed // (_GROUP * CHUNK) / _NOISE_SUM, 2 * self._span / OVERLAP)
-        log_weights = np.log(weight(self._bank, terms[:, 0], terms[:, 1], terms[:, 2]) / self._mean_weight)
-        best = np.argsort(-(heights**2 / 2 + log_weights), kind="stable")[: self._bank.followed[0]]
-        return Seeds(window[best] * (self._span // 2), terms[best], heights[best], log_weights[best])
+            _best_tracks(count * len(self._jobs), pieces, self._tracks, self._jobs, scratch, peaks, first, count)
+        return peaks
