@@ -40,6 +40,10 @@ GOOD_FILES = {
     "table.hdf5": lambda path: write_hdf5(path, strain=TABLE),
     "plain.txt": lambda path: np.savetxt(path, TABLE, header="my own model"),
     "comment.dat": lambda path: np.savetxt(path, TABLE[:, ::-1], header="a model\nhx h+ t [s]"),
+    "german.csv": lambda path: path.write_text(
+        "2035 run;;\n;;\nT;HP;HC\n" + "".join(f"{t};{p};{c}\r\n;;\n".replace(".", ",") for t, p, c in TABLE)
+    ),
+    "tabs.tsv": lambda path: np.savetxt(path, TABLE, delimiter="\t", header="Time [s]\th+\thx", comments=""),
     "header.csv": lambda path: np.savetxt(path, TABLE[:, ::-1], delimiter=",", header="Hc, Hp, Time (s)", comments=""),
     "late_start.npy": lambda path: np.save(path, TABLE + np.array([1e4, 0, 0])),
 }
@@ -64,6 +68,8 @@ BAD_FILES = {
     "objects.npy": (lambda path: np.save(path, TABLE.astype(object)), "allow_pickle"),
     "two.txt": (lambda path: np.savetxt(path, TABLE[:, :2]), "2 unnamed columns"),
     "one_row.txt": (lambda path: np.savetxt(path, TABLE[:1]), "fewer than two"),
+    "hole.csv": (lambda path: path.write_text("0,1,2\n1,,3\n2,1,1"), "number of columns"),
+    "blank.csv": (lambda path: path.write_text("t,hc,hp,note\n0,1,2,\n1,2,3,"), "header names 4"),
     "days.csv": (lambda path: path.write_text("t (days),hp,hx\n0,1,2\n1,2,3"), "one column for t"),
     "no_cross.npz": (lambda path: np.savez(path, t=T, hp=HP), "one column for hx"),
     "ragged.npz": (lambda path: np.savez(path, t=T, hp=HP, hx=HX[1:]), "one length"),
