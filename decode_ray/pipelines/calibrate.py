@@ -43,7 +43,7 @@ def _score(
 
 def extend_calibration(folder: Folder, records: int, resources: Resources) -> None:
     """Add noise records until the model has `records` of them."""
-    detector = load_detector(folder)
+    detector = load_detector(folder, to_mend=True)
     cases = [("ideal", index, False) for index in range(len(detector.background), records)]
     if cases:
         recipe = detector.card.recipe.changed({"seed": _CALIBRATION_SEED})

@@ -26,7 +26,8 @@ def unpack(packed: Packed, device: str = "cpu") -> Detector:
     return Detector(card, network.to(device).eval(), background, notes)
 
 
-def load_detector(folder: Folder) -> Detector:
+def load_detector(folder: Folder, to_mend: bool = False) -> Detector:
     description = read_description(folder)
     card = Card.parse(description.get("card"), f"{folder / DESCRIPTION} is damaged: card")
-    return unpack((card, read_weights(folder, description), read_background(folder), description.get("notes", {})))
+    weights, background = read_weights(folder, description), read_background(folder, to_mend)
+    return unpack((card, weights, background, description.get("notes", {})))

@@ -1,5 +1,6 @@
 """A model folder: `model.json`, the weights and the calibration."""
 
+import contextlib
 import hashlib
 from importlib import resources
 from pathlib import Path
@@ -34,11 +35,14 @@ def read_description(folder: Folder) -> dict[str, Any]:
     return check_format(folder.read_json(DESCRIPTION), folder / DESCRIPTION)
 
 
-def read_background(folder: Folder) -> np.ndarray:
-    try:
-        return safetensors.numpy.load(folder.read(CALIBRATION))["scores"]
-    except (safetensors.SafetensorError, KeyError):
-        raise UserError(f"{folder / CALIBRATION} is damaged: run decode-ray calibrate to make it again") from None
+def read_background(folder: Folder, to_mend: bool = False) -> np.ndarray:
+    """The noise scores. A caller that is `to_mend` them gets none where they are damaged or missing."""
+    with contextlib.suppress(safetensors.SafetensorError, KeyError):
+        if folder.has(CALIBRATION):
+            return safetensors.numpy.load(folder.read(CALIBRATION))["scores"]
+    if not to_mend:
+        raise UserError(f"{folder / CALIBRATION} is damaged or missing: run decode-ray calibrate to make it again")
+    return np.empty(0, np.float32)
 
 
 def write_background(folder: Folder, scores: np.ndarray) -> None:

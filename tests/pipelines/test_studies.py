@@ -1,6 +1,9 @@
 import json
 
+import pytest
+
 import decode_ray
+from decode_ray.errors import UserError
 from decode_ray.pipelines.connection import connected
 
 
@@ -32,6 +35,9 @@ def test_the_default_recipe_trains_on_tracks_and_its_studies_run(cluster, tmp_pa
     with connected(settings.resources):
         decode_ray.generate(tmp_path / "data", settings)
         model = decode_ray.train(tmp_path / "data", tmp_path / "model", settings=settings)["model"]
+        (tmp_path / "model/calibration.safetensors").write_bytes(b"cut")
+        with pytest.raises(UserError, match="run decode-ray calibrate"):
+            decode_ray.inspect(model)
         assert decode_ray.calibrate(model, records=30)["records"] == 30
         table = decode_ray.robustness(model, records=2, signals=2, fpr=0.1)
         rates = decode_ray.sensitivity(tmp_path / "study", model, signals=10, records=100)["tpr_at_1_percent_fpr"]
