@@ -18,9 +18,12 @@ from decode_ray.config.settings import Network
 _PEAKS = 16
 
 
-def _convolve(x: Tensor, layer: nn.Conv1d, stride: int = 1) -> Tensor:
-    """An undilated causal convolution of (batch, length, channels), whose last output is at the last position."""
-    kernel_size, length = layer.kernel_size[0], x.shape[1]
+def _convolve(x: Tensor, length: int, layer: nn.Conv1d, stride: int = 1) -> Tensor:
+    """An undilated causal convolution of (batch, positions, channels), with an output at position `length` − 1.
+
+    Later positions are never read by earlier outputs. They are left on, since cutting them off costs a copy.
+    """
+    kernel_size = layer.kernel_size[0]
     if length == 1:  # oneDNN's bf16 weight gradient is garbage here, at a stride of 2
         return functional.linear(x, layer.weight[..., -1], layer.bias)
     padding = kernel_size - 1 - (length - 1) % stride
@@ -28,7 +31,7 @@ def _convolve(x: Tensor, layer: nn.Conv1d, stride: int = 1) -> Tensor:
     y = functional.conv2d(
         x.transpose(1, 2)[:, :, None], layer.weight[:, :, None], layer.bias, (1, stride), (0, padding)
     )
-    return y[:, :, 0].transpose(1, 2)[:, : -(-length // stride)]
+    return y[:, :, 0].transpose(1, 2)
 
 
 class Block(nn.Module):
@@ -42,9 +45,10 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """(batch, length, channels) to every second position from the end."""
-        y = self._activate(_convolve(x, self.first))
-        y = self._activate(_convolve(y, self.second, stride=2))
-        return (y + self.skip(x[:, (x.shape[1] - 1) % 2 :: 2])).relu_()
+        length = x.shape[1]
+        y = self._activate(_convolve(x, length, self.first))
+        y = self._activate(_convolve(y, length, self.second, stride=2))
+        return (y[:, : (length + 1) // 2] + self.skip(x[:, (length - 1) % 2 :: 2])).relu_()
 
     def _activate(self, y: Tensor) -> Tensor:
         """ReLU, then dropout. torch's own draws its mask on a CPU more slowly than the convolution runs."""
@@ -109,7 +113,7 @@ class TCN(nn.Module):
     def forward(self, features: Tensor, dense: bool = False) -> Tensor:
         x = self.standardised(features)
         if dense:
-            last = self.activations(features)[-1][..., -1]
+            last = self._dense_maps(x)[-1][..., -1]
         else:
             y = x.transpose(1, 2).contiguous()
             for block in self.blocks:
@@ -120,7 +124,10 @@ class TCN(nn.Module):
 
     def activations(self, features: Tensor) -> list[Tensor]:
         """Each block's output at every position, (batch, hidden, length)."""
-        maps = [self.standardised(features)]
+        return self._dense_maps(self.standardised(features))
+
+    def _dense_maps(self, x: Tensor) -> list[Tensor]:
+        maps = [x]
         for depth, block in enumerate(self.blocks):
             maps.append(block.dense(maps[-1], 2**depth))
         return maps[1:]

@@ -3,8 +3,8 @@
 import functools
 import multiprocessing
 import os
-import resource
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -95,12 +95,17 @@ def _memory_gb(on_gpu: bool) -> float:
     return float((total - free) / 1e9)
 
 
+def _peak_gb() -> float:
+    """Linux's own figure, since `ru_maxrss` starts from that of the parent process."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
+
+
 def _make_rows(settings: Settings, device: str, counts: list[int]) -> list[tuple[float, float, float]]:
     """After each count of further rows: their mean time, the memory now, and the process's peak."""
     maker, made, marks = SampleMaker(settings.recipe, get_device(device)), 0, []
     for count in counts:
         seconds = mean_seconds(lambda index: maker.row("test", index), range(made, made := made + count))
-        marks.append((seconds, _memory_gb(device == "gpu"), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6))
+        marks.append((seconds, _memory_gb(device == "gpu"), _peak_gb()))
     return marks
 
 
