@@ -1,20 +1,23 @@
 """One window of a record, from raw samples to a network's input. `detect` and its calibration both come here."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from decode_ray.compute.device import CPU, Device
+from decode_ray.config.physics import YEAR_S
 from decode_ray.config.settings import Preprocessing
 from decode_ray.features.conditioning import Conditioned, condition, without_lines
 from decode_ray.features.conditioning.lines import LOWEST_BINARY_HZ
 from decode_ray.features.inputs import compute_inputs
 from decode_ray.features.record import Record
 
-_NEVER_STEADY_HZ = 1.5e-3  # an EMRI's harmonics above this drift by far more than the Doppler shift
+_NEVER_STEADY_HZ = 1e-3  # an EMRI's harmonic here rises by 2e-3 in a year or more, and that grows as f²
 _MANY_LINES = 3
 _BEYOND_DOUBT = 7.0  # σ: a binary this loud would not have passed the conditioning
 _TRACKS = 8
+_ROUNDS = 2
 
 
 class Examined(NamedTuple):
@@ -23,14 +26,21 @@ class Examined(NamedTuple):
     tracks: list[Any]  # the strongest, if the network reads tracks
 
 
-def _faint_binaries_hz(tracks: list[Any], window: Conditioned, duration_s: float) -> list[float]:
-    """The steady tracks that are to be set aside. Among many binaries, a faint one is taken for another."""
-    paths = [(track.significance, track.path()[1]) for track in tracks]
-    if len(window.lines) >= _MANY_LINES and all(significance < _BEYOND_DOUBT for significance, _ in paths):
-        faint = (f for significance, f in paths if significance > 0 and f[0] > LOWEST_BINARY_HZ)
-        return [float(f.mean()) for f in faint if np.ptp(f) < 8e-4 * f[0] + 14 / duration_s]
-    notable = (f for significance, f in paths if significance > 1.6 and f[0] > _NEVER_STEADY_HZ)
-    return [float(f.mean()) for f in notable if np.ptp(f) < 4e-4 * f[0]]
+def _faint_binaries(tracks: list[Any], window: Conditioned, duration_s: float) -> list[np.ndarray]:
+    """The paths in hertz of the steady tracks that are to be set aside.
+
+    Where an EMRI could be as steady, that is only done among many binaries, and only if nothing is loud.
+    """
+    lowest_hz = never_steady_hz = _NEVER_STEADY_HZ / math.sqrt(min(1, window.weight.mean() * duration_s / YEAR_S))
+    among_many = len(window.lines) >= _MANY_LINES
+    if among_many and all(track.significance < _BEYOND_DOUBT for track in tracks):
+        lowest_hz = LOWEST_BINARY_HZ
+    paths = (track.path()[1] for track in tracks if track.significance > (0 if among_many else 1.6))
+    return [
+        f
+        for f in paths
+        if f[0] > lowest_hz and np.ptp(f) < 8e-4 * f[0] * max(1, f[0] / never_steady_hz / 2) + 14 / duration_s
+    ]
 
 
 def examine(record: Record, start: int, preprocessing: Preprocessing, column: str, device: Device = CPU) -> Examined:
@@ -42,10 +52,10 @@ def examine(record: Record, start: int, preprocessing: Preprocessing, column: st
         return Examined(window, compute_inputs(device.xp.asarray(window.white), preprocessing, [column])[column], [])
     from decode_ray.features.tracks import search_tracks
 
-    search = search_tracks(device.xp.asarray(window.white), sampling)
-    tracks = search.strongest(_TRACKS)
-    if steady_hz := _faint_binaries_hz(tracks, window, sampling.duration_s):
-        window = without_lines(window, steady_hz, sampling)
+    for rounds_left in range(_ROUNDS, -1, -1):
         search = search_tracks(device.xp.asarray(window.white), sampling)
         tracks = search.strongest(_TRACKS)
+        if not rounds_left or not (steady := _faint_binaries(tracks, window, sampling.duration_s)):
+            break
+        window = without_lines(window, steady, sampling)
     return Examined(window, search.features, tracks)

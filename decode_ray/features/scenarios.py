@@ -6,7 +6,7 @@ import numpy as np
 
 from decode_ray.compute.device import CPU
 from decode_ray.compute.normals import white_noise
-from decode_ray.config.physics import Instrument, Sampling, Simulation
+from decode_ray.config.physics import Instrument, Sampling
 from decode_ray.config.settings import Recipe
 from decode_ray.features.record import Record
 from decode_ray.features.samples import SampleMaker
@@ -24,7 +24,6 @@ SCENARIOS = {
     "binaries": "50 binaries of SNR 7 to 200",
     "short": "a quarter of the model's duration",
 }
-_RECORDS_PER_SKY = 10
 
 
 @functools.lru_cache(maxsize=2)
@@ -35,15 +34,6 @@ def _design_psd(sampling: Sampling, instrument: Instrument) -> np.ndarray:
 @functools.lru_cache(maxsize=2)
 def _maker(recipe: Recipe) -> SampleMaker:
     return SampleMaker(recipe)
-
-
-@functools.lru_cache(maxsize=1)
-def _sky(simulation: Simulation, seed: int, number: int) -> np.ndarray:
-    rng = np.random.default_rng([seed, number])
-    snrs = np.exp(rng.uniform(np.log(7), np.log(200), 50))
-    return disturbances.binary_series(
-        FastEngine(simulation, CPU), simulation.sampling, simulation.instrument, snrs, rng
-    )[0]
 
 
 def scenario_record(recipe: Recipe, scenario: str, index: int, with_signal: bool) -> Record:
@@ -68,7 +58,8 @@ def scenario_record(recipe: Recipe, scenario: str, index: int, with_signal: bool
     elif scenario == "glitches":
         channels += disturbances.glitch_series(sampling, instrument, 20 * 100 ** rng.random(5), rng)
     elif scenario == "binaries":
-        channels += _sky(recipe.simulation, recipe.seed, index // _RECORDS_PER_SKY)
+        engine, snrs = FastEngine(recipe.simulation, CPU), 7 * (200 / 7) ** rng.random(50)
+        channels += disturbances.binary_series(engine, sampling, instrument, snrs, rng)[0]
     elif scenario == "short":
         lost[sampling.samples // 4 :] = True
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from decode_ray.compute.resampling import upsample
 from decode_ray.config.physics import DAY_S, YEAR_S, Instrument, Prior, Sampling
 from decode_ray.physics.constants import C_M_S
 from decode_ray.physics.engines.fast import FastEngine
-from decode_ray.physics.noise import noise_psd
+from decode_ray.physics.noise import NOISE_UNIT, noise_psd
 from decode_ray.physics.prior import draw_source
 from decode_ray.physics.waveforms import MARGIN_S
 from decode_ray.physics.waveforms.forms import Inspiral, OrbitState
@@ -48,7 +49,7 @@ def binary_series(
     engine: FastEngine, sampling: Sampling, instrument: Instrument, snrs: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Circular pairs of white dwarfs between 0.4 and 10 mHz, anywhere on the sky: A and E, and their frequencies."""
-    total = np.zeros((2, sampling.samples))
+    by_rate: dict[int, np.ndarray] = {}
     frequencies_hz = 10 ** rng.uniform(np.log10(4e-4), -2, len(snrs))
     for snr, frequency_hz in zip(snrs, frequencies_hz, strict=True):
         chirp_hz_s = 5.8e-7 * rng.uniform(0.2, 0.6) ** (5 / 3) * frequency_hz ** (11 / 3)
@@ -61,5 +62,7 @@ def binary_series(
 
         orbit = Inspiral(np.array([0, sampling.duration_s + MARGIN_S]), state, harmonics=2, plunges=False)
         signal = engine.respond(orbit, draw_source(Prior(), rng))
-        total += signal.series() * np.float64(signal.unit * snr / signal.whitened(instrument).snr)
-    return total, frequencies_hz
+        values = signal.values * np.float32(signal.unit / NOISE_UNIT * snr / signal.whitened(instrument).snr)
+        by_rate[signal.decimation] = by_rate.get(signal.decimation, 0) + values
+    total = sum(upsample(values, decimation) for decimation, values in by_rate.items())
+    return np.asarray(total, float) * NOISE_UNIT, frequencies_hz

@@ -8,6 +8,7 @@ from decode_ray.compute.device import CPU
 from decode_ray.compute.kernels import cos_sin, log
 from decode_ray.compute.normals import white_noise
 from decode_ray.compute.resampling import PASSBAND, interpolate, upsample
+from decode_ray.compute.tables import ABSENT, product, ranked
 
 
 @given(st.floats(-1e5, 1e5))
@@ -49,3 +50,18 @@ def test_interpolation_keeps_the_band_and_removes_the_rest():
     plain, filtered = (interpolate(values, positions, band, True) for band in (None, (0.2, 0.25)))
     np.testing.assert_allclose(plain, [np.cos(0.2 * np.pi * positions), np.cos(0.6 * np.pi * positions)], atol=1e-6)
     np.testing.assert_allclose(filtered, [np.cos(0.2 * np.pi * positions), 0 * positions], atol=1e-3)
+
+
+@pytest.mark.parametrize(("size", "count"), [(5, 9), (3000, 40), (3000, 2500)])
+def test_ranking_is_a_stable_sort_of_what_is_present(size, count):
+    rng = np.random.default_rng(size)
+    values = np.where(rng.random(size) < 0.3, ABSENT, rng.integers(-50, 50, size))
+    expected = np.argsort(-values, kind="stable")[:count]
+    assert np.array_equal(ranked(values, count), np.where(values[expected] == ABSENT, -1, expected))
+
+
+def test_the_product_is_numpys():
+    left, right = np.random.default_rng(0).standard_normal((2, 7, 7))
+    np.testing.assert_allclose(
+        product(left[:3, ::2], right[::2].astype(np.float32)), left[:3, ::2] @ right[::2], atol=1e-6
+    )

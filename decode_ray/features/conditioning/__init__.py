@@ -97,12 +97,14 @@ def condition(record: Record, start: int, sampling: Sampling) -> Conditioned:
     return Conditioned(white, start_s, weight, gain * correction, glitches_s, lines, swings)
 
 
-def without_lines(window: Conditioned, frequencies_hz: list[float], sampling: Sampling) -> Conditioned:
+def without_lines(window: Conditioned, paths_hz: list[np.ndarray], sampling: Sampling) -> Conditioned:
     """The window with noise in the place of further lines, which are too faint to have side lobes."""
     spectrum, lines = scipy.fft.rfft(window.white), list(window.lines)
-    for frequency_hz in frequencies_hz:
+    for path_hz in paths_hz:
+        frequency_hz = float(path_hz.mean())
         centre = round(frequency_hz * sampling.duration_s)
-        band = slice(centre - (reach := round(1.5e-4 * centre) + 4), centre + reach + 1)
+        reach = round(1.5e-4 * centre + np.ptp(path_hz) / 2 * sampling.duration_s) + 4
+        band = slice(centre - reach, centre + reach + 1)
         excess = np.sum(abs(spectrum[:, band]) ** 2 / sampling.samples - 1)
         lines.append(Line(frequency_hz, math.sqrt(2 * max(excess, 0))))
         spectrum[:, band] = _filler(sampling.samples)[1][:, band]

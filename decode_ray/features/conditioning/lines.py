@@ -97,15 +97,18 @@ class LineRemover:
         offsets = scipy.fft.fftfreq(size, 1 / size).astype(int)
         return offsets, np.clip(centre + offsets, 0, self._spectrum.shape[1] - 1)
 
-    def _drifts(self, centre: int, reach: int, energy: float) -> bool:
-        """Whether this is a piece of a rising track: it is here only briefly, or de-chirping gathers more of it."""
+    def _drifts(self, centre: int, reach: int, energy: float, whole: bool) -> bool:
+        """Whether this is a piece of a rising track: it is here only briefly, or de-chirping gathers more of it.
+
+        A line that is not `whole` has lost a part to the removal of its neighbour, and so is brief in any case.
+        """
         size = min(2 ** math.ceil(math.log2(32 * reach)), self._size)
         offsets, bins = self._around(centre, size)
         nearby = self._spectrum[:, bins]
         exposure = self._weight_at(size) ** 2 / np.sum(self._weight_at(size) ** 2)
         profile = (abs(scipy.fft.ifft(nearby * (abs(offsets) <= reach), norm="ortho")) ** 2).sum(axis=0)
         so_far = np.interp(np.linspace(0, 1, 33), np.cumsum(exposure), np.cumsum(profile - (4 * reach + 2) * exposure))
-        if (so_far[8:] - so_far[:-8]).max() > 0.8 * energy:
+        if whole and (so_far[8:] - so_far[:-8]).max() > 0.8 * energy:
             return True
 
         drifts = np.arange(0, size / 2, reach / 2)  # in bins, over the observed span
@@ -132,7 +135,8 @@ class LineRemover:
         self._spectrum[:, bins] += scipy.fft.fft(change[:2] + 1j * change[2:], norm="ortho")
 
     def _sweep(self, candidates: list[int]) -> tuple[list[tuple[int, int]], list[Line]]:
-        places, lines = [], []
+        places: list[tuple[int, int]] = []
+        lines = []
         drifting = np.zeros(self._top_bin, bool)
         for centre in candidates:
             if drifting[centre]:
@@ -142,7 +146,8 @@ class LineRemover:
             energy = float(excess.sum())
             if self._significance(np.array(energy + 2 * len(excess)), len(excess)) < _THRESHOLD:
                 continue  # it was the side of a louder line
-            if self._drifts(centre, reach, energy):
+            whole = all(abs(centre - place) > 2 * width + reach for place, width in places)
+            if self._drifts(centre, reach, energy, whole):
                 drifting[centre - 2 * reach : centre + 2 * reach + 1] = True
                 continue
             middle = centre - reach + np.average(np.arange(len(excess)), weights=np.maximum(excess, 0))

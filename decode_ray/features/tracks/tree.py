@@ -95,7 +95,7 @@ def _best_tracks(pieces: Array, tracks: Array, jobs: Array, best: Array, peaks: 
                             _report(peaks, out, _peak(best[lane], lane, shape - low), floor)
                             break
         else:  # a GPU thread has one frequency in each part, and keeps its four peaks in registers
-            lane, a, b, c, d = LANE % _PART, np.int32(0), np.int32(0), np.int32(0), np.int32(0)
+            lane, a, b, c, d = np.int64(LANE % _PART), np.int32(0), np.int32(0), np.int32(0), np.int32(0)
             for shape in range(low + LANE // _PART, high, LANES // _PART):
                 starts = _starts(tracks[shape], shift + lane)
                 a = max(a, _peak(_track_sum(sums, starts, 0), lane, shape - low))
@@ -208,9 +208,10 @@ class Tree:
         return Seeds(first_hop, terms, heights[best], xp.where(best < 0, ABSENT, log_weights[best]))
 
     def _peaks(self, power: Array, work: Array) -> Array:
-        """Each neighbourhood's best sum, lane and shape, packed in 15, 8 and 8 bits; or 0, if it is not worth having."""
+        """Each neighbourhood's best sum, lane and shape, packed in 15, 8 and 8 bits; or 0, below its floor."""
         pieces = work[: self.work_size].reshape(self._slots, self._size)
-        peaks, scratch = self._device.xp.zeros(len(self._first_shapes), np.int32), self._device.xp.empty(CHUNK, np.int16)
+        xp = self._device.xp
+        peaks, scratch = xp.zeros(len(self._first_shapes), np.int32), xp.empty(CHUNK, np.int16)
         stride = self._span // 2 * self.grid.lanes
         for first in range(0, self._windows, self._slots):
             count = min(self._slots, self._windows - first)
