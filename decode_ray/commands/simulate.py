@@ -14,7 +14,7 @@ from decode_ray.config.physics import Source
 from decode_ray.config.settings import Settings
 from decode_ray.errors import UserError
 from decode_ray.physics.engines import make_engine
-from decode_ray.physics.noise import coloured, noise_psd
+from decode_ray.physics.noise import instrument_noise
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.provenance import stamp
 
@@ -85,8 +85,7 @@ def simulate(
         data = clean
     else:
         white = white_noise(np.random.default_rng(settings.seed), sampling.samples, get_device("cpu"))
-        psd = noise_psd(np.fft.rfftfreq(sampling.samples, sampling.cadence_s)[1:], instrument)
-        data = coloured(white, psd, sampling.cadence_s) + (0 if clean is None else clean)
+        data = instrument_noise(white, sampling, instrument) + (0 if clean is None else clean)
 
     table = np.rec.fromarrays([np.arange(sampling.samples) * sampling.cadence_s, *data], names="t,A,E")
     how = {"settings": settings.simulation.model_dump(), "seed": settings.seed, "noise": not no_noise}

@@ -6,13 +6,11 @@ import numpy as np
 
 from decode_ray.compute.device import CPU
 from decode_ray.compute.normals import white_noise
-from decode_ray.config.physics import Instrument, Sampling
 from decode_ray.config.settings import Recipe
 from decode_ray.features.record import Record
 from decode_ray.features.samples import SampleMaker
 from decode_ray.physics import disturbances
-from decode_ray.physics.engines.fast import FastEngine
-from decode_ray.physics.noise import coloured, confusion_psd, noise_psd
+from decode_ray.physics.noise import coloured, confusion_psd, instrument_noise
 
 SCENARIOS = {
     "ideal": "ideal noise",
@@ -24,11 +22,6 @@ SCENARIOS = {
     "binaries": "50 binaries of SNR 7 to 200",
     "short": "a quarter of the model's duration",
 }
-
-
-@functools.lru_cache(maxsize=2)
-def _design_psd(sampling: Sampling, instrument: Instrument) -> np.ndarray:
-    return noise_psd(np.fft.rfftfreq(sampling.samples, sampling.cadence_s)[1:], instrument)
 
 
 @functools.lru_cache(maxsize=2)
@@ -45,7 +38,7 @@ def scenario_record(recipe: Recipe, scenario: str, index: int, with_signal: bool
         instrument = instrument.changed({name: level * 2 ** rng.uniform(-1, 1) for name, level in levels.items()})
     elif scenario in ("tdi2", "confusion"):
         instrument = instrument.changed({"tdi": "2.0"} if scenario == "tdi2" else {"confusion": False})
-    channels = coloured(white_noise(rng, sampling.samples, CPU), _design_psd(sampling, instrument), sampling.cadence_s)
+    channels = instrument_noise(white_noise(rng, sampling.samples, CPU), sampling, instrument)
 
     lost = np.zeros(sampling.samples, bool)
     if scenario == "confusion":
@@ -58,8 +51,8 @@ def scenario_record(recipe: Recipe, scenario: str, index: int, with_signal: bool
     elif scenario == "glitches":
         channels += disturbances.glitch_series(sampling, instrument, 20 * 100 ** rng.random(5), rng)
     elif scenario == "binaries":
-        engine, snrs = FastEngine(recipe.simulation, CPU), 7 * (200 / 7) ** rng.random(50)
-        channels += disturbances.binary_series(engine, sampling, instrument, snrs, rng)[0]
+        frequencies_hz, snrs = 4e-4 * 25 ** rng.random(50), 7 * (200 / 7) ** rng.random(50)
+        channels += disturbances.binary_series(recipe.simulation, frequencies_hz, snrs, rng)
     elif scenario == "short":
         lost[sampling.samples // 4 :] = True
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from decode_ray.compute.device import CPU
 from decode_ray.compute.resampling import upsample
-from decode_ray.config.physics import DAY_S, YEAR_S, Instrument, Prior, Sampling
+from decode_ray.config.physics import DAY_S, YEAR_S, Instrument, Prior, Sampling, Simulation
 from decode_ray.physics.constants import C_M_S
 from decode_ray.physics.engines.fast import FastEngine
 from decode_ray.physics.noise import NOISE_UNIT, noise_psd
@@ -46,11 +47,11 @@ def foreground_swing(sampling: Sampling, rng: np.random.Generator) -> np.ndarray
 
 
 def binary_series(
-    engine: FastEngine, sampling: Sampling, instrument: Instrument, snrs: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Circular pairs of white dwarfs between 0.4 and 10 mHz, anywhere on the sky: A and E, and their frequencies."""
+    simulation: Simulation, frequencies_hz: np.ndarray, snrs: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A and E of circular pairs of white dwarfs, anywhere on the sky."""
+    engine, sampling, instrument = FastEngine(simulation, CPU), simulation.sampling, simulation.instrument
     by_rate: dict[int, np.ndarray] = {}
-    frequencies_hz = 10 ** rng.uniform(np.log10(4e-4), -2, len(snrs))
     for snr, frequency_hz in zip(snrs, frequencies_hz, strict=True):
         chirp_hz_s = 5.8e-7 * rng.uniform(0.2, 0.6) ** (5 / 3) * frequency_hz ** (11 / 3)
 
@@ -65,4 +66,4 @@ def binary_series(
         values = signal.values * np.float32(signal.unit / NOISE_UNIT * snr / signal.whitened(instrument).snr)
         by_rate[signal.decimation] = by_rate.get(signal.decimation, 0) + values
     total = sum(upsample(values, decimation) for decimation, values in by_rate.items())
-    return np.asarray(total, float) * NOISE_UNIT, frequencies_hz
+    return np.asarray(total, float) * NOISE_UNIT

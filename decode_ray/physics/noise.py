@@ -57,3 +57,13 @@ def coloured(white: Array, psd: np.ndarray, cadence_s: float) -> Array:
     device = device_of(white)
     amplitude = device.xp.asarray(np.append(0, np.sqrt(psd / (2 * cadence_s))))
     return device.fft.irfft(device.fft.rfft(white.astype(np.float64)) * amplitude, white.shape[-1])
+
+
+@functools.lru_cache(maxsize=2)
+def _record_psd(sampling: Sampling, instrument: Instrument) -> np.ndarray:
+    return noise_psd(np.fft.rfftfreq(sampling.samples, sampling.cadence_s)[1:], instrument)
+
+
+def instrument_noise(white: Array, sampling: Sampling, instrument: Instrument) -> Array:
+    """A record of the instrument's noise, from white noise of unit variance."""
+    return coloured(white, _record_psd(sampling, instrument), sampling.cadence_s)

@@ -71,6 +71,14 @@ def _found_and_missed(scored: Scored, fpr: float, found: np.ndarray) -> Figure:
     return figure
 
 
+def _bands(snr: np.ndarray) -> dict[str, np.ndarray]:
+    """The three fullest bands of SNR. They are √2 apart, and so include the paper's 50, 70 and 100."""
+    steps = np.rint(2 * np.log2(snr / 50))
+    every, counts = np.unique(steps, return_counts=True)
+    fullest = np.sort(every[np.argsort(-counts, kind="stable")[:3]])
+    return {f"SNR near {(70 if step % 2 else 50) * 2 ** (step // 2):g}": steps == step for step in fullest}
+
+
 def efficiency_sections(scored: Scored) -> list[Section]:
     resolved = [(fpr, found) for fpr in FPRS[:2] if (found := scored.found(fpr)) is not None]
     if not resolved:
@@ -81,12 +89,7 @@ def efficiency_sections(scored: Scored) -> list[Section]:
         draw_efficiency(panel, column, curves)
     fpr, found = resolved[-1]
     snr, near = scored.sources["snr"], abs(np.log10(scored.sources["mass_msun"]) - 6) < 0.5
-    edges = np.unique(np.linspace(snr.min(), snr.max(), 4))
-    bands = zip(edges, edges[1:] if len(edges) > 1 else edges, strict=False)
-    thirds = {
-        f"SNR {low:.0f}–{high:.0f}": (scored.where(near & (snr >= low) & (snr <= high)), fpr) for low, high in bands
-    }
-    draw_efficiency(panels[3], "spin", thirds)
+    draw_efficiency(panels[3], "spin", {name: (scored.where(near & band), fpr) for name, band in _bands(snr).items()})
     panels[3].set_title(f"Within a factor of 3 of $10^6$ solar masses, {100 * fpr:g} % FPR", fontsize=10)
     return [
         Section("TPR against SNR, amplitude, mass and spin", "Bars are 95 % intervals.", figures=[figure]),

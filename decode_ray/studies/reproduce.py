@@ -10,7 +10,7 @@ import torch
 from decode_ray.config.settings import GRID_LENGTHS, Recipe, Settings, load_settings
 from decode_ray.features.samples import SampleMaker
 from decode_ray.features.spectrum import log_grid_hz
-from decode_ray.physics.noise import coloured, noise_psd
+from decode_ray.physics.noise import instrument_noise
 from decode_ray.pipelines.connection import connected
 from decode_ray.pipelines.generate import generate
 from decode_ray.pipelines.injections import TestSet
@@ -80,8 +80,8 @@ def _showcase(recipe: Recipe, model: Folder) -> tuple[Figure, Figure]:
     maker, detector, sampling = SampleMaker(recipe), load_detector(model), recipe.sampling
     injection = maker.injection("test", 0)
     signal = injection.signal.series() * np.float64(injection.signal.unit * injection.snr / injection.whitened.snr)
-    psd = noise_psd(np.fft.rfftfreq(sampling.samples, sampling.cadence_s)[1:], recipe.instrument)
-    data = signal + coloured(np.random.default_rng(recipe.seed).standard_normal(signal.shape), psd, sampling.cadence_s)
+    white = np.random.default_rng(recipe.seed).standard_normal(signal.shape)
+    data = signal + instrument_noise(white, sampling, recipe.instrument)
     inputs = [maker.row("test", index)[0][detector.card.network.column] for index in (0, 1)]
     with torch.no_grad():
         maps = [[block[0].numpy() for block in detector.network.activations(torch.tensor(row)[None])] for row in inputs]

@@ -6,14 +6,12 @@ import scipy.fft
 
 import decode_ray
 from decode_ray.cli import main
-from decode_ray.compute.device import CPU
 from decode_ray.config.settings import Preprocessing, load_settings
 from decode_ray.features.examination import examine
 from decode_ray.features.record import Record
 from decode_ray.features.samples import SampleMaker
 from decode_ray.features.scenarios import scenario_record
 from decode_ray.physics import disturbances
-from decode_ray.physics.engines.fast import FastEngine
 from decode_ray.storage.detectors import load_detector
 from decode_ray.storage.model import model_folder
 from tests.storage.observation_files import write_observation
@@ -78,12 +76,21 @@ def test_long_and_short_records_are_scored(emri, noise, tmp_path):
 
 
 def test_binaries_too_faint_for_the_conditioning_are_no_emri(noise):
-    engine, rng = FastEngine(RECIPE.simulation, CPU), np.random.default_rng(1)
-    sky, frequencies_hz = disturbances.binary_series(engine, RECIPE.sampling, RECIPE.instrument, np.full(40, 9.5), rng)
+    rng = np.random.default_rng(1)
+    frequencies_hz = 4e-4 * 25 ** rng.random(40)
+    sky = disturbances.binary_series(RECIPE.simulation, frequencies_hz, np.full(40, 9.5), rng)
     examined = examine(Record(noise + sky, 15), 0, RECIPE.part(Preprocessing), "tracks")
     detector = load_detector(model_folder("pretrained:default"))
     assert detector.false_alarm_probability(detector.score(examined.features)[0]) > 0.01
     assert sum(min(abs(frequencies_hz / line.frequency_hz - 1)) < 1e-3 for line in examined.window.lines) > 20
+
+
+@pytest.mark.parametrize(("frequency_hz", "snr"), [(1.2e-3, 9), (4.8e-3, 11), (8e-3, 13)])
+def test_a_lone_faint_binary_is_listed_and_is_no_emri(noise, tmp_path, frequency_hz, snr):
+    line = disturbances.binary_series(RECIPE.simulation, [frequency_hz], [snr], np.random.default_rng(2))
+    (result,) = decode_ray.detect([save(tmp_path / "line.h5", noise + line)])
+    assert not result["detected"]
+    assert pytest.approx(frequency_hz, rel=5e-4) in [line["frequency_hz"] for line in result["lines"]]
 
 
 def test_a_bad_file_gets_a_cause_and_no_score_and_the_rest_are_scored(noise, tmp_path, capfd):

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from decode_ray.compute.device import CPU
 from decode_ray.config.settings import load_settings
 from decode_ray.errors import UserError
 from decode_ray.features.conditioning import condition, window_starts
@@ -9,7 +8,6 @@ from decode_ray.features.record import Record
 from decode_ray.features.samples import SampleMaker
 from decode_ray.features.scenarios import SCENARIOS, scenario_record
 from decode_ray.physics import disturbances
-from decode_ray.physics.engines.fast import FastEngine
 from decode_ray.physics.noise import coloured, noise_psd
 
 RECIPE = load_settings("paper", {"seed": 11}).recipe
@@ -58,9 +56,8 @@ def test_units_do_not_matter(noise):
 
 def test_binaries_are_listed_and_removed_through_gaps(noise):
     rng, snrs = np.random.default_rng(5), np.geomspace(15, 200, 12)
-    sky, frequencies_hz = disturbances.binary_series(
-        FastEngine(RECIPE.simulation, CPU), SAMPLING, INSTRUMENT, snrs, rng
-    )
+    frequencies_hz = 4e-4 * 25 ** rng.random(len(snrs))
+    sky = disturbances.binary_series(RECIPE.simulation, frequencies_hz, snrs, rng)
     window = conditioned(np.where(disturbances.gap_mask(SAMPLING, 0.15, rng), np.nan, noise + sky))
     assert_white(window.white)
     assert len(window.lines) <= len(snrs) + 2
@@ -68,6 +65,14 @@ def test_binaries_are_listed_and_removed_through_gaps(noise):
         line = min(window.lines, key=lambda line: abs(line.frequency_hz - frequency_hz))
         assert line.frequency_hz == pytest.approx(frequency_hz, rel=4e-4)
         assert line.snr == pytest.approx(snr * np.sqrt(0.85), rel=0.3)
+
+
+def test_no_remnant_is_left_of_binaries_that_nearly_touch(noise):
+    loud = np.geomspace(20_000, 60_000, 20)
+    frequencies_hz = np.append(loud, loud + np.arange(len(loud)) % 8 + 11) / SAMPLING.duration_s
+    snrs = np.repeat([60, 25], len(loud))
+    sky = disturbances.binary_series(RECIPE.simulation, frequencies_hz, snrs, np.random.default_rng(7))
+    assert_white(conditioned(noise + sky).white)
 
 
 @pytest.mark.parametrize(("log10_mass", "e0"), [(5.2, 0.4), (6, 0.1), (6.3, 0.5), (6.8, 0.6), (7.2, 0.78), (8, 0.78)])
