@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import gamma, norm
 
 from decode_ray.compute.device import CPU, get_device
+from decode_ray.compute.kernels import GPU_LANES
 from decode_ray.config.physics import Sampling, Simulation, Source
 from decode_ray.features.tracks import (
     CELLS,
@@ -13,6 +14,7 @@ from decode_ray.features.tracks import (
     cell_frequencies_hz,
     loudest_track,
     search_tracks,
+    tree,
 )
 from decode_ray.features.tracks.banks import BANKS
 from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, Chirplets, Grid
@@ -174,6 +176,23 @@ def test_bad_input_is_refused():
     white[0, 5] = np.nan
     with pytest.raises(ValueError, match="not finite"):
         search_tracks(white, SHORT)
+
+
+def test_a_gpus_lanes_find_the_peaks_that_a_cpu_does(monkeypatch):
+    rng = np.random.default_rng(0)
+    pieces = rng.integers(0, 4, (1, 2000), np.int16)  # few values, so that there are ties
+    tracks = rng.integers(0, 1400, (40, 8), np.int32)
+    jobs = np.array([[0, 30, 0, 0], [30, 40, 256, 21], [5, 6, 0, 99]], np.int32)
+    on_cpu, by_lanes = np.zeros((2, 12), np.int32)
+    tree._best_tracks(1, pieces, tracks, jobs, np.empty(256, np.int16), on_cpu, 0, 1)
+    monkeypatch.setattr(tree, "LANES", GPU_LANES)
+    for lane in range(GPU_LANES):
+        monkeypatch.setattr(tree, "LANE", lane)
+        tree._best_tracks.function(pieces, tracks, jobs, None, by_lanes, 0, 1)
+    assert np.array_equal(by_lanes, on_cpu)
+    sums = pieces[0, tracks[:30, :, None] + np.arange(256)].sum(axis=1)
+    assert np.array_equal(on_cpu[:4] >> 16, sums.reshape(30, 4, 64).max(axis=(0, 2)))
+    assert not on_cpu[8:].any()
 
 
 @pytest.mark.gpu
