@@ -17,7 +17,7 @@ from decode_ray.features.tracks import (
     tree,
 )
 from decode_ray.features.tracks.banks import BANKS
-from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, Chirplets, Grid
+from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, WORK_SIZE, Chirplets, Grid
 from decode_ray.features.tracks.significance import sigmas
 from decode_ray.features.tracks.stages import schedule_of
 from decode_ray.physics.engines import make_engine
@@ -107,7 +107,7 @@ def test_chirplet_power_is_that_of_a_windowed_chirp():
     chirplets, power = Chirplets(grid, SHORT.samples, CPU), np.empty(grid.size, np.int16)
 
     def spectrogram(white):
-        chirplets.power(chirplets.frames(CPU.fft.rfft(white)), power)
+        chirplets.power(chirplets.frames(CPU.fft.rfft(white)), power, np.empty(WORK_SIZE, np.int16))
         return power.reshape(grid.drifts, grid.hops, grid.lanes)
 
     quiet = spectrogram(noise(SHORT))

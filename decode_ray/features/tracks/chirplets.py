@@ -30,7 +30,7 @@ _EARLY_FRAMES = FRAMES_PER_HOP // 2 - 1  # the first segment starts before the r
 _TILE = 128
 _SUM_REAL, _SUM_IMAG, _GAP_REAL, _GAP_IMAG, _MIDDLE = (k * _REACH * _TILE for k in range(5))
 _POWER = _MIDDLE + 2 * _TILE
-_GPU_ROWS = 512
+WORK_SIZE = 2 * (_POWER + LANES_PER_BIN * _TILE)  # in int16, for each row of the kernel
 _SPARE = 512  # room for reads beyond the first and last frame's bins
 
 
@@ -227,13 +227,16 @@ class Chirplets:
         _fold(grid.frames, series, self._window, folded)
         return fft.fft(folded.view(np.complex64), overwrite_x=True).view(np.float32)
 
-    def power(self, frames: Array, power: Array) -> None:
-        """Fill the flat int16 array `power`, as (drifts, hops, lanes), with the power of A plus that of E."""
+    def power(self, frames: Array, power: Array, work: Array) -> None:
+        """Fill the flat int16 array `power`, as (drifts, hops, lanes), with the power of A plus that of E.
+
+        `work` is int16 working memory of at least WORK_SIZE. The more of it there is, the fuller a GPU is kept.
+        """
         grid, xp = self._grid, self._device.xp
         planes = xp.zeros((4, (grid.frames + FRAMES_PER_HOP) * grid.bins + 2 * _SPARE), np.float32)
         _split(grid.frames + FRAMES_PER_HOP, frames, planes, grid.hops)
         length = grid.hops * grid.bins
-        rows = min(_GPU_ROWS, -(-length // _TILE) * grid.drifts) if self._device.is_gpu else 1
-        scratch = xp.empty((rows, _POWER + LANES_PER_BIN * _TILE), np.float32)
+        rows = min(len(work) // WORK_SIZE, -(-length // _TILE) * grid.drifts) if self._device.is_gpu else 1
+        scratch = work[: rows * WORK_SIZE].view(np.float32).reshape(rows, -1)
         tables = self._offsets, self._weights, self._turns, self._gains
         _chirplet_power(rows, planes, *tables, scratch, power.view(np.int64), length)

@@ -9,7 +9,7 @@ from decode_ray.compute.device import Array, Device
 from decode_ray.compute.tables import ABSENT, ranked
 from decode_ray.config.physics import Sampling
 from decode_ray.features.tracks.banks import Bank
-from decode_ray.features.tracks.chirplets import Chirplets
+from decode_ray.features.tracks.chirplets import WORK_SIZE, Chirplets
 from decode_ray.features.tracks.chords import ChordSearch
 from decode_ray.features.tracks.coherent import CoherentSearch
 from decode_ray.features.tracks.combs import CombSearch
@@ -39,6 +39,7 @@ class Ladder:
         self.bank, self._device = bank, device
         self.tree = Tree(bank, round(sampling.duration_s / bank.hop_s), device)
         self._chirplets = Chirplets(self.tree.grid, sampling.samples, device)
+        self.work_size = max(self.tree.work_size, 64 * WORK_SIZE)
         self._coherent = CoherentSearch(bank, self.tree.grid, device)
         self._combs = CombSearch(bank, self.tree.grid, device)
         self._chords = ChordSearch(bank, self.tree.grid, device)
@@ -47,10 +48,10 @@ class Ladder:
     def climb(self, spectrum: Array, power: Array, work: Array) -> Array:
         """A row for each track: its evidence on each rung, its first hop, and its terms. Nothing leaves the device.
 
-        `power` and `work` are int16 working memory, of at least the tree's `grid.size` and `work_size`.
+        `power` and `work` are int16 working memory, of at least `tree.grid.size` and `work_size`.
         """
         xp, frames = self._device.xp, self._chirplets.frames(spectrum)
-        self._chirplets.power(frames, power)
+        self._chirplets.power(frames, power, work)
         seeds = self.tree.seeds(power, work)
         evidence = xp.full((len(RUNGS), len(seeds.sigmas)), ABSENT)
         evidence[0] = seeds.sigmas**2 / 2 + seeds.log_weights

@@ -64,7 +64,7 @@ class _Banks:
             self._recordings = [Recording(functools.partial(self._climb, one), device) for one in self._ladders]
 
     def _memory(self, ladders: list[Ladder]) -> list[Array]:
-        sizes = max(one.tree.grid.size for one in ladders), max(one.tree.work_size for one in ladders)
+        sizes = max(one.tree.grid.size for one in ladders), max(one.work_size for one in ladders)
         return [self._device.xp.empty(size, np.int16) for size in sizes]
 
     def _climb(self, ladder: Ladder) -> Array:

@@ -12,7 +12,7 @@ from numpy.polynomial import legendre
 from scipy.special import gammainccinv
 
 from decode_ray.compute.device import Array, Device
-from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, helper, kernel, raise_to
+from decode_ray.compute.kernels import GPU_LANES, LANE, LANES, ROW, ROWS, at, helper, kernel, raise_to
 from decode_ray.compute.tables import ABSENT, ranked
 from decode_ray.features.tracks.banks import Bank
 from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, Grid
@@ -26,6 +26,7 @@ _PARTS = 4  # neighbourhoods in a chunk
 _PART = CHUNK // _PARTS
 _PIECE_STEPS = np.array([0.5, 0.6, 0.8])  # root-mean-square lanes between pieces, in mean, drift and curvature
 _SPARE_PEAKS = 4
+_TEAM = 32  # lanes that share a piece, which is too short for a whole row of them
 _GPU_PIECES_BYTES = 2**25
 _NOISE_SUM = _RADIX**2 * MEAN_POWER
 
@@ -33,13 +34,14 @@ _NOISE_SUM = _RADIX**2 * MEAN_POWER
 @kernel
 def _sum_pieces(power: Array, table: Array, pieces: Array, first: int, count: int, stride: int) -> None:
     """A row of `table` holds where a piece goes, its length, and where its eight terms start."""
-    for job in range(ROW, count * len(table), ROWS):
+    teams = (LANES + _TEAM - 1) // _TEAM
+    for job in range(ROW * teams + LANE // _TEAM, count * len(table), ROWS * teams):
         slot, row = job // len(table), table[job % len(table)]
         out, shift = pieces[slot], (first + slot) * stride
         a, b, c, d = shift + row[2], shift + row[3], shift + row[4], shift + row[5]
         e, f, g, h = shift + row[6], shift + row[7], shift + row[8], shift + row[9]
         start = row[0]
-        for i in range(LANE, row[1], LANES):
+        for i in range(LANE % _TEAM, row[1], LANES // teams):
             early = power[at(a + i)] + power[at(b + i)] + power[at(c + i)] + power[at(d + i)]
             late = power[at(e + i)] + power[at(f + i)] + power[at(g + i)] + power[at(h + i)]
             out[at(start + i)] = np.int16(early + late)
@@ -215,6 +217,7 @@ class Tree:
         stride = self._span // 2 * self.grid.lanes
         for first in range(0, self._windows, self._slots):
             count = min(self._slots, self._windows - first)
-            _sum_pieces(count * len(self._pieces), power, self._pieces, pieces, first, count, stride)
+            rows = -(-count * len(self._pieces) * _TEAM // GPU_LANES)
+            _sum_pieces(rows, power, self._pieces, pieces, first, count, stride)
             _best_tracks(count * len(self._jobs), pieces, self._tracks, self._jobs, scratch, peaks, first, count)
         return peaks
