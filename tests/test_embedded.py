@@ -1,5 +1,6 @@
 """Commands that start their own Ray."""
 
+import functools
 import ipaddress
 import os
 import re
@@ -56,7 +57,8 @@ def test_the_demo_runs_on_loopback_alone(tmp_path):
 
 
 def test_ray_listens_on_loopback_wants_a_token_and_is_gone_after_ctrl_c(tmp_path):
-    driver = start("generate", "--out", tmp_path, *SHORT, "--train", 10**5, start_new_session=True)
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    driver = start("generate", "--out", tmp_path, *SHORT, "--train", 10**5, start_new_session=True, preexec_fn=heed)
     when(driver, lambda: list(tmp_path.glob("train/*.parquet")))
     family = driver.children(recursive=True)
     pids = {process.pid for process in (driver, *family)}
