@@ -8,7 +8,6 @@ what more trials give, and is dropped as soon as it falls behind.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from decode_ray.compute.device import Array, Device
 from decode_ray.compute.kernels import GPU_LANES, LANE, LANES, ROW, ROWS, at, f32, kernel, sync
@@ -34,7 +33,7 @@ from decode_ray.features.tracks.heterodyne import (
 )
 from decode_ray.features.tracks.law import lay_track
 from decode_ray.features.tracks.stages import MODES, schedule_of
-from decode_ray.features.tracks.templates import TERMS
+from decode_ray.features.tracks.templates import TERMS, sampling_basis
 from decode_ray.features.tracks.tree import Seeds
 
 
@@ -125,7 +124,7 @@ class CoherentSearch:
         self._first_bin, self._stages, self._device = grid.first_bin, len(bank.stages), device
         schedule = schedule_of(bank, grid.hops)
         self._before, self._hops = schedule.before, schedule.hops
-        basis = legendre.legvander((2 * np.arange(bank.span) + 1) / bank.span - 1, TERMS - 1)
+        basis = sampling_basis(bank.span)[0].T
         self._fit = device.xp.asarray(np.linalg.pinv(basis * (np.arange(TERMS) < max(3, bank.span // 2))).T, order="C")
         singles = schedule.gates, schedule.modes, schedule.trials, schedule.phasors
         tables = np.linalg.pinv(basis[:, :3]), schedule.stages, *(table.astype(np.float32) for table in singles)

@@ -166,7 +166,6 @@ def add_levered_step(work: Array, step: int, turns: Array, start: int, lever: An
 def add_last_segment(work: Array) -> None:
     for lane in range(LANE, TILE, LANES):
         store(work, COVARIANCE + lane, _add_segment(load(work, COVARIANCE + lane), load(work, _CARRIED + lane)))
-        store(work, _CARRIED + lane, (f32(0), f32(0), f32(0), f32(0)))
 
 
 @helper
