@@ -63,7 +63,9 @@ def score_in_batches(network: TCN, features: np.ndarray | torch.Tensor, dense: b
     rows = max(1, _POSITIONS[device.type][dense] // network.shape[1])
     features = features if isinstance(features, torch.Tensor) else torch.tensor(features, dtype=torch.float32)
     with torch.no_grad(), torch.nn.utils.parametrize.cached():
-        return torch.cat([network.score(part.to(device), dense) for part in features.split(rows)]).cpu().numpy()
+        filters = None if dense else network.filters()
+        scores = [network.score(part.to(device), dense, filters) for part in features.split(rows)]
+    return torch.cat(scores).cpu().numpy()
 
 
 @dataclass(frozen=True)

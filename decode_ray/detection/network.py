@@ -5,6 +5,7 @@ run undilated with a stride of 2, give the same output for a tenth of the arithm
 activation maps, and as the reference.
 """
 
+import itertools
 import math
 from typing import Any
 
@@ -14,24 +15,9 @@ from torch.nn import functional
 from torch.nn.utils.parametrizations import weight_norm
 
 from decode_ray.config.settings import Network
+from decode_ray.detection.filters import Filter, prepared
 
 _PEAKS = 16
-
-
-def _convolve(x: Tensor, length: int, layer: nn.Conv1d, stride: int = 1) -> Tensor:
-    """An undilated causal convolution of (batch, positions, channels), with an output at position `length` − 1.
-
-    Later positions are never read by earlier outputs. They are left on, since cutting them off costs a copy.
-    """
-    kernel_size = layer.kernel_size[0]
-    if length == 1:  # oneDNN's bf16 weight gradient is garbage here, at a stride of 2
-        return functional.linear(x, layer.weight[..., -1], layer.bias)
-    padding = kernel_size - 1 - (length - 1) % stride
-    # As an image of height 1 with its channels last, which is the layout that oneDNN and cuDNN work in.
-    y = functional.conv2d(
-        x.transpose(1, 2)[:, :, None], layer.weight[:, :, None], layer.bias, (1, stride), (0, padding)
-    )
-    return y[:, :, 0].transpose(1, 2)
 
 
 class Block(nn.Module):
@@ -43,11 +29,11 @@ class Block(nn.Module):
         self.skip = nn.Identity() if inputs == hidden else nn.Linear(inputs, hidden)
         self.dropout = nn.Dropout(settings.dropout)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, first: Filter, second: Filter) -> Tensor:
         """(batch, length, channels) to every second position from the end."""
         length = x.shape[1]
-        y = self._activate(_convolve(x, length, self.first))
-        y = self._activate(_convolve(y, length, self.second, stride=2))
+        y = self._activate(first.convolve(x, length))
+        y = self._activate(second.convolve(y, length, stride=2))
         return (y[:, : (length + 1) // 2] + self.skip(x[:, (length - 1) % 2 :: 2])).relu_()
 
     def _activate(self, y: Tensor) -> Tensor:
@@ -110,14 +96,19 @@ class TCN(nn.Module):
         """In units of the noise's scatter. Past 8 σ it grows as a logarithm, so that no signal is too loud."""
         return 8 * torch.asinh((features - self.mean) / (8 * self.scale))
 
-    def forward(self, features: Tensor, dense: bool = False) -> Tensor:
+    def filters(self) -> list[Filter]:
+        """Two for each block. They serve any number of batches, until the weights change."""
+        layers = [layer for block in self.blocks for layer in (block.first, block.second)]
+        return prepared(layers[:1]) + prepared(layers[1:])
+
+    def forward(self, features: Tensor, dense: bool = False, filters: list[Filter] | None = None) -> Tensor:
         x = self.standardised(features)
         if dense:
             last = self._dense_maps(x)[-1][..., -1]
         else:
             y = x.transpose(1, 2).contiguous()
-            for block in self.blocks:
-                y = block(y)
+            for block, pair in zip(self.blocks, itertools.batched(filters or self.filters(), 2), strict=True):
+                y = block(y, *pair)
             last = y[:, -1]
         logits = self.head(last)
         return logits if self.peaks is None else logits + self.peaks(x)
@@ -132,9 +123,9 @@ class TCN(nn.Module):
             maps.append(block.dense(maps[-1], 2**depth))
         return maps[1:]
 
-    def score(self, features: Tensor, dense: bool = False) -> Tensor:
+    def score(self, features: Tensor, dense: bool = False, filters: list[Filter] | None = None) -> Tensor:
         """The log odds of a signal."""
-        logits = self(features, dense).float()
+        logits = self(features, dense, filters).float()
         return logits[:, 1] - logits[:, 0]
 
     def multiplications(self) -> int:
