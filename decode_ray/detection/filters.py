@@ -1,28 +1,45 @@
-"""The strided form's convolutions, with channels last, which is the layout that oneDNN and cuDNN work in."""
+"""The strided form's layers. Channels come last, which is the layout that oneDNN and cuDNN work in."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 
-class Filter(NamedTuple):
+@dataclass(frozen=True)
+class Filter:
+    """An undilated causal convolution, then ReLU and dropout. Its weights hold the gain that makes up for dropout."""
+
     weight: Tensor  # (outputs, taps, inputs)
     bias: Tensor
+    dropout: float
 
-    def convolve(self, x: Tensor, length: int, stride: int = 1) -> Tensor:
-        """An undilated causal convolution of (batch, positions, channels), with an output at position `length` − 1.
+    def __call__(self, x: Tensor, length: int, stride: int = 1) -> Tensor:
+        """Of (batch, positions, channels), with an output at position `length` − 1.
 
         Later positions are never read by earlier outputs. They are left on, since cutting them off costs a copy.
         """
         if length == 1:  # oneDNN's bf16 weight gradient is garbage here, at a stride of 2
-            return functional.linear(x, self.weight[:, -1], self.bias)
+            y = functional.linear(x[:, 0], self.weight[:, -1], self.bias)
+            self._drop(y.detach())
+            return y.relu_()[:, None]
         padding = self.weight.shape[1] - 1 - (length - 1) % stride
         y = functional.conv2d(_image(x), _image(self.weight), self.bias, (1, stride), (0, padding))
-        # The gradient of an index, as against a squeeze, is a fresh tensor with its channels first.
-        return y.permute(0, 2, 3, 1).squeeze(1)
+        self._drop(y.detach().permute(0, 2, 3, 1))
+        return y.relu_().permute(0, 2, 3, 1).squeeze(1)  # an index would give its gradient with the channels first
+
+    def _drop(self, y: Tensor) -> None:
+        """Autograd need not see this: the ReLU that follows passes no gradient to a zero."""
+        if self.dropout == 0:
+            return
+        if y.is_cuda:
+            y.mul_(torch.empty_like(y).bernoulli_(1 - self.dropout))
+        else:  # where torch draws a mask more slowly than the convolution runs
+            words = torch.empty(-(-y.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+            y.mul_(words.view(torch.int16)[: y.numel()].view(y.shape).ge_(int((self.dropout - 0.5) * 2**16)))
 
 
 def _image(x: Tensor) -> Tensor:
@@ -30,15 +47,16 @@ def _image(x: Tensor) -> Tensor:
     return x.unsqueeze(1).permute(0, 3, 1, 2)
 
 
-def prepared(layers: Sequence[Any]) -> list[Filter]:
-    """Weight-normalised convolutions of one shape, in the working precision.
+def prepared(layers: Sequence[Any], dropout: float) -> list[Filter]:
+    """From weight-normalised convolutions of one shape, in the working precision.
 
     They are normalised, transposed and cast all together. Layer by layer, that is a third of a step's kernels.
     """
     weights = [layer.parametrizations.weight for layer in layers]
-    norms, directions = torch.cat([each.original0 for each in weights]), torch.cat([each.original1 for each in weights])
+    norms = torch.cat([each.original0 for each in weights]) / (1 - dropout)
+    directions = torch.cat([each.original1 for each in weights])
     kind = directions.device.type
     dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else directions.dtype
     weight = torch._weight_norm(directions, norms).transpose(1, 2).contiguous().to(dtype)
-    bias = torch.cat([layer.bias for layer in layers]).to(dtype)
-    return [Filter(*pair) for pair in zip(weight.chunk(len(layers)), bias.chunk(len(layers)), strict=True)]
+    bias = (torch.cat([layer.bias for layer in layers]) / (1 - dropout)).to(dtype)
+    return [Filter(*pair, dropout) for pair in zip(weight.chunk(len(layers)), bias.chunk(len(layers)), strict=True)]

@@ -32,18 +32,8 @@ class Block(nn.Module):
     def forward(self, x: Tensor, first: Filter, second: Filter) -> Tensor:
         """(batch, length, channels) to every second position from the end."""
         length = x.shape[1]
-        y = self._activate(first.convolve(x, length))
-        y = self._activate(second.convolve(y, length, stride=2))
+        y = second(first(x, length), length, stride=2)
         return (y[:, : (length + 1) // 2] + self.skip(x[:, (length - 1) % 2 :: 2])).relu_()
-
-    def _activate(self, y: Tensor) -> Tensor:
-        """ReLU, then dropout. torch's own draws its mask on a CPU more slowly than the convolution runs."""
-        rate = self.dropout.p
-        if y.is_cuda or not self.training or rate == 0:
-            return self.dropout(y.relu() if y.requires_grad else y.relu_())
-        words = torch.empty(-(-y.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-        kept = words.view(torch.int16)[: y.numel()].view(y.shape) >= round((rate - 0.5) * 2**16)
-        return (y * kept.to(y.dtype).mul_(1 / (1 - rate))).relu_()
 
     def dense(self, x: Tensor, dilation: int) -> Tensor:
         """(batch, channels, length) at every position: Eqs. 5 and 6."""
@@ -99,7 +89,8 @@ class TCN(nn.Module):
     def filters(self) -> list[Filter]:
         """Two for each block. They serve any number of batches, until the weights change."""
         layers = [layer for block in self.blocks for layer in (block.first, block.second)]
-        return prepared(layers[:1]) + prepared(layers[1:])
+        dropout = self.blocks[0].dropout.p if self.training else 0
+        return prepared(layers[:1], dropout) + prepared(layers[1:], dropout)
 
     def forward(self, features: Tensor, dense: bool = False, filters: list[Filter] | None = None) -> Tensor:
         x = self.standardised(features)
