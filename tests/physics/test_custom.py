@@ -1,5 +1,6 @@
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special
 
@@ -45,6 +46,10 @@ GOOD_FILES = {
     ),
     "tabs.tsv": lambda path: np.savetxt(path, TABLE, delimiter="\t", header="Time [s]\th+\thx", comments=""),
     "header.csv": lambda path: np.savetxt(path, TABLE[:, ::-1], delimiter=",", header="Hc, Hp, Time (s)", comments=""),
+    "pandas.csv": lambda path: pd.DataFrame({"hx": HX, "t": T, "hp": HP, "note": "my model"}).to_csv(path),
+    "pandas_unnamed.csv": lambda path: pd.DataFrame(TABLE).to_csv(path),
+    "signs.txt": lambda path: np.savetxt(path, TABLE, fmt="%+30.17e", header="Strain of model 3", comments="% "),
+    "empty_rows.csv": lambda path: np.savetxt(path, TABLE, delimiter=",", newline="\n,,\n"),
     "late_start.npy": lambda path: np.save(path, TABLE + np.array([1e4, 0, 0])),
 }
 
@@ -61,15 +66,17 @@ def test_every_layout_gives_the_same_strain(tmp_path, name):
 BAD_FILES = {
     "absent.npy": (lambda path: None, "no such file"),
     "model.py": (lambda path: path.touch(), "name the function"),
-    "empty.csv": (lambda path: path.touch(), "no rows"),
+    "empty.csv": (lambda path: path.touch(), "no samples"),
     "text.npy": (lambda path: path.write_text("0 1 2"), "not a NumPy file"),
     "cut.npz": (lambda path: path.write_bytes(b"PK\x03\x04 cut short"), "zip"),
     "text.h5": (lambda path: path.write_text("0 1 2"), "open"),
     "objects.npy": (lambda path: np.save(path, TABLE.astype(object)), "allow_pickle"),
     "two.txt": (lambda path: np.savetxt(path, TABLE[:, :2]), "2 unnamed columns"),
     "one_row.txt": (lambda path: np.savetxt(path, TABLE[:1]), "fewer than two"),
-    "hole.csv": (lambda path: path.write_text("0,1,2\n1,,3\n2,1,1"), "number of columns"),
-    "blank.csv": (lambda path: path.write_text("t,hc,hp,note\n0,1,2,\n1,2,3,"), "header names 4"),
+    "hole.csv": (lambda path: path.write_text("0,1,2\n1,,3\n2,1,1"), "not finite"),
+    "blank.csv": (lambda path: path.write_text("t,hc,hp,a,b\n0,1,2\n1,2,3"), "header names 5"),
+    "cut.csv": (lambda path: path.write_text("t,hp,hx\n0,1e-21,2e-21\n1,2e-21,1e-21\n2,1e-21,3e-2"), "truncated"),
+    "parts.txt": (lambda path: np.savetxt(path, TABLE, header="t real imaginary"), "one column for h"),
     "days.csv": (lambda path: path.write_text("t (days),hp,hx\n0,1,2\n1,2,3"), "one column for t"),
     "no_cross.npz": (lambda path: np.savez(path, t=T, hp=HP), "one column for hx"),
     "ragged.npz": (lambda path: np.savez(path, t=T, hp=HP, hx=HX[1:]), "one length"),

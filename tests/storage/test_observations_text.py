@@ -86,6 +86,6 @@ def test_a_cut_anywhere_in_the_last_row_is_noticed(tmp_path):
 
 def test_a_file_too_large_to_keep_is_read_twice(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "_KEEP_BYTES", 0)
-    monkeypatch.setattr(text, "_BLOCK_BYTES", 30)
+    monkeypatch.setattr("decode_ray.tabular.text._BLOCK_BYTES", 30)
     (tmp_path / "file").write_text(SAME["empty rows"])
     np.testing.assert_array_equal(read_observation(tmp_path / "file").channels, AE)

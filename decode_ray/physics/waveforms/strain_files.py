@@ -1,7 +1,6 @@
 """Files of t, h₊ and h×."""
 
 import functools
-import itertools
 import re
 import zipfile
 from collections.abc import Mapping
@@ -12,6 +11,8 @@ import h5py
 import numpy as np
 
 from decode_ray.errors import UserError
+from decode_ray.tabular.names import Vocabulary
+from decode_ray.tabular.text import read_columns, read_dialect
 
 # Names are compared in lower case, without spaces, underscores, quotes or a bracketed unit.
 COLUMN_NAMES = {
@@ -19,8 +20,6 @@ COLUMN_NAMES = {
     "h+": ("hp", "hplus", "h+", "plus"),
     "hx": ("hc", "hx", "hcross", "h×", "cross"),
 }
-_SEPARATORS = ";|\t,"  # the comma comes last, since it may be a decimal mark
-_ROW = re.compile(r'[\s"]*[-+.]*\d[-+.\de"]*[\s;|,]+([-+.\de"]|nan|inf)([-+.\de"\s;|,]|nan|inf)*', re.IGNORECASE)
 
 
 def is_real_series(values: np.ndarray) -> bool:
@@ -43,7 +42,7 @@ def read_strain(path: Path, _version: tuple[int, int]) -> tuple[np.ndarray, floa
         even_s, step_s = np.linspace(times_s[0], times_s[-1], len(times_s), retstep=True)
         if step_s <= 0 or np.abs(times_s - even_s).max() > 0.01 * step_s:
             raise ValueError("its times must rise in even steps")
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, UserError) as error:
         raise UserError(f"custom waveform {path}: {error}") from error
     return plus + 1j * cross, float(step_s)
 
@@ -64,33 +63,17 @@ def _columns(path: Path) -> list[np.ndarray]:
     return _from_text(path)
 
 
-def _numbers(line: str, separator: str) -> str:
-    """A row with blanks between its cells, and points for its decimal commas."""
-    return line.partition("#")[0].replace('"', "").replace(separator, " ").replace(",", ".")
-
-
 def _from_text(path: Path) -> list[np.ndarray]:
-    above: list[str] = []
-    with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        for line in stream:
-            row = line.partition("#")[0]
-            if _ROW.fullmatch(row):
-                break
-            above.append(line)
-        else:
-            raise ValueError("it has no rows of numbers")
-        separator = next((mark for mark in _SEPARATORS if mark in row), " ")
-        table = np.loadtxt((_numbers(text, separator) for text in itertools.chain([line], stream)), ndmin=2)
-    for header in map(_without_units, reversed(above)):
-        names = re.split(r"\s*[;|,]\s*" if re.search("[;|,]", header) else r"\s+", header.strip("#% \t\n;|,"))
-        is_comment = header.lstrip().startswith(("#", "%")) or not any(names)
-        if len(names) == table.shape[1] and (not is_comment or all(_matches(names))):
-            return _from_arrays(dict(zip(names, table.T, strict=True)))
-        if not is_comment and all(_matches(names)):
-            raise ValueError(f"its header names {len(names)} columns, but its rows have {table.shape[1]} numbers")
-    if table.shape[1] != 3:
-        raise ValueError(f"it has {table.shape[1]} unnamed columns, not the three t, h+ and hx")
-    return list(table.T)
+    expected = "HDF5, npy, npz, or UTF-8 text with rows of t, h+ and hx"
+    dialect = read_dialect(path, Vocabulary(_role, _positional_names, expected))
+    table = np.hstack(list(read_columns(path, dialect, _find_columns(dialect.names))))
+    return list(table[:, ~np.isnan(table).all(axis=0)])  # without its empty rows
+
+
+def _positional_names(width: int) -> list[str]:
+    if width != 3:
+        raise ValueError(f"it has {width} unnamed columns, not the three t, h+ and hx")
+    return list(COLUMN_NAMES)
 
 
 def _from_table(table: np.ndarray) -> list[np.ndarray]:
@@ -107,21 +90,21 @@ def _from_arrays(arrays: Mapping[str, Any]) -> list[np.ndarray]:
         return _from_table(np.asarray(arrays[names[0]]))
     if names == ["arr_0", "arr_1", "arr_2"]:  # numpy.savez without keywords
         return [arrays[name] for name in names]
-    matches = _matches(names)
-    for (column, accepted), found in zip(COLUMN_NAMES.items(), matches, strict=True):
-        if len(found) != 1:
+    return [np.asarray(arrays[names[index]]) for index in _find_columns(names)]
+
+
+def _find_columns(names: list[str]) -> list[int]:
+    roles = [_role(name) for name in names]
+    for column, accepted in COLUMN_NAMES.items():
+        if roles.count(column) != 1:
             raise ValueError(f"it needs one column for {column} ({', '.join(accepted)}), and has {', '.join(names)}")
-    return [np.asarray(arrays[found[0]]) for found in matches]
+    return [roles.index(column) for column in COLUMN_NAMES]
 
 
-def _matches(names: list[str]) -> list[list[str]]:
-    """The names that could mean each of t, h+ and hx."""
-    return [[name for name in names if _plain(name) in map(_plain, accepted)] for accepted in COLUMN_NAMES.values()]
+def _role(name: str) -> str | None:
+    plain = _plain(name)
+    return next((column for column, accepted in COLUMN_NAMES.items() if plain in map(_plain, accepted)), None)
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_\"']", "", _without_units(name).rpartition("/")[2].lower())
-
-
-def _without_units(text: str) -> str:
-    return re.sub(r"\s*[(\[](s|sec|seconds|t|strain)[)\]]", "", text)
+    return re.sub(r"[(\[](s|sec|seconds|t|strain)[)\]]|[\s_\"']", "", name.rpartition("/")[2].lower())

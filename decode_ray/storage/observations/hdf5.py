@@ -8,9 +8,10 @@ import h5py
 import numpy as np
 
 from decode_ray.errors import UserError
-from decode_ray.storage.observations.names import listing, refuse_single_links, role
+from decode_ray.storage.observations.names import refuse_single_links, role
 from decode_ray.storage.observations.table import Table, table_of_array, table_of_columns
 from decode_ray.storage.observations.timegrid import Grid
+from decode_ray.tabular.names import listing
 
 _KNOWN = ("obs/tdi", "H5LISA/PreProcess/TDIdata", "TDIdata")
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from decode_ray.errors import UserError
+from decode_ray.tabular.names import UNIT, Vocabulary, listing
 
-UNIT = r"\s*[\[(]([^\])]*)[\])]"
 _ROLES = {
     "t": r"(t|times?|timestamps?)([_ ](s|sec|seconds))?",
     "flags": r"(tdi_)?flags?|gaps?",
@@ -33,10 +33,6 @@ def refuse_single_links(names: Iterable[str]) -> None:
         raise UserError("not TDI: it holds single links or beat notes; form X, Y and Z from them with pytdi")
 
 
-def listing(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:30]) for name in names[:8]) + (", ..." if len(names) > 8 else "") or "nothing"
-
-
 def positional_names(width: int) -> list[str]:
     """The meaning of columns that have no names."""
     if width in (6, 7):
@@ -44,6 +40,11 @@ def positional_names(width: int) -> list[str]:
     if width not in (3, 4):
         raise UserError(f"{width} unnamed column(s), where t, A, E or t, X, Y, Z are needed")
     return list("tAE" if width == 3 else "tXYZ")
+
+
+VOCABULARY = Vocabulary(
+    role, positional_names, "HDF5, npy, npz, Parquet, or UTF-8 text with rows of t, A, E or t, X, Y, Z", is_single_link
+)
 
 
 def find_time(names: Sequence[str]) -> int:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from decode_ray.storage.observations.arrow import to_numpy
 from decode_ray.storage.observations.limits import CHUNK_ROWS, check_rows
 from decode_ray.storage.observations.table import Chunks, Table
+from decode_ray.tabular.arrow import to_numpy
 
 
 def open_parquet(path: Path, stack: ExitStack) -> Table:

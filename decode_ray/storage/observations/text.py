@@ -1,25 +1,18 @@
-"""CSV and whitespace-separated text, parsed by pyarrow a block at a time."""
+"""CSV and whitespace-separated text."""
 
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import csv
 
 from decode_ray.errors import UserError
-from decode_ray.storage.observations.arrow import to_numpy
-from decode_ray.storage.observations.dialect import COMMENT, MISSING, SEPARATORS, Dialect, is_number, sniff, split
 from decode_ray.storage.observations.limits import MAX_TEXT_BYTES
-from decode_ray.storage.observations.names import find_channels, find_time
+from decode_ray.storage.observations.names import VOCABULARY, find_channels, find_time
 from decode_ray.storage.observations.table import Chunks, Table
+from decode_ray.tabular.text import read_columns, read_dialect
 
-_HEAD_BYTES = 2**16
-_TAIL_BYTES = 2**12
-_BLOCK_BYTES = 2**22
 _KEEP_BYTES = 2**29  # a smaller file is parsed once and kept for the second pass
 
 
@@ -27,95 +20,16 @@ def open_text(path: Path, stack: ExitStack) -> Table:
     size = path.stat().st_size
     if size > MAX_TEXT_BYTES:
         raise UserError(f"too long: {size / 1e9:.0f} GB of text, and the limit is {MAX_TEXT_BYTES / 1e9:.0f} GB")
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-        file.seek(max(0, size - _TAIL_BYTES))
-        tail = file.read()
-    if b"\0" in head:
-        raise UserError("unknown format: expected HDF5, npy, npz, Parquet, or uncompressed UTF-8 text")
-    lines = head.splitlines(keepends=True)
-    dialect = sniff(_decoded(head))
-    _check_ending(_decoded(tail)[1:], tail.endswith((b"\n", b"\r")), dialect)
-    offset = sum(map(len, lines[: dialect.preamble_lines]))
+    dialect = read_dialect(path, VOCABULARY)
     used = [*find_channels(dialect.names).values(), find_time(dialect.names)]
 
     @cache
-    def kept() -> list[pa.Table]:
-        return [_parse(block, dialect, used) for block in _blocks(path, offset)]
+    def kept() -> list[list[np.ndarray]]:
+        return list(read_columns(path, dialect, used))
 
     def read(columns: Sequence[int]) -> Chunks:
-        parsed = kept() if size <= _KEEP_BYTES else (_parse(b, dialect, columns) for b in _blocks(path, offset))
-        batches = (batch for table in parsed for batch in table.to_batches())
-        return ([to_numpy(batch[str(column)]) for column in columns] for batch in batches)
+        if size > _KEEP_BYTES:
+            return read_columns(path, dialect, columns)
+        return ([chunk[used.index(column)] for column in columns] for chunk in kept())
 
     return Table("text", dialect.names, read, None, unnamed=dialect.unnamed)
-
-
-def _decoded(data: bytes) -> list[str]:
-    return [line.decode("utf-8-sig", errors="replace") for line in data.splitlines()]
-
-
-def _check_ending(lines: list[str], terminated: bool, dialect: Dialect) -> None:
-    """Many writers omit the last newline, so the last row is held against those before it."""
-    if terminated or not lines or "#" in lines[-1] or not lines[-1].strip(SEPARATORS):
-        return
-    *before, last = [split(line, dialect.separator) for line in lines]
-    endings = [row[-1] for row in before if len(row) == len(dialect.names)]
-    cut = len(last) < len(dialect.names) and any(map(is_number, last))
-    if not cut and endings and all(map(is_number, endings)):
-        # 1.5e-21 cut to 1.5e-2 or 1.5 is still a number, and a huge one.
-        short = _exponent_length(last[-1]) < min(map(_exponent_length, endings)) and bool(re.search("[1-9]", last[-1]))
-        cut = short or not is_number(last[-1])
-    if cut:
-        raise UserError(f"truncated: the last row is cut short: {lines[-1][:80]!r}")
-
-
-def _exponent_length(cell: str) -> float:
-    """Zeros and NaN say nothing of how a column's exponents are written."""
-    return len(cell.lower().partition("e")[2]) if re.search("[1-9]", cell) else float("inf")
-
-
-def _blocks(path: Path, offset: int) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        file.seek(offset)
-        while block := file.read(_BLOCK_BYTES):
-            yield block + file.readline()
-
-
-def _parse(block: bytes, dialect: Dialect, columns: Sequence[int]) -> pa.Table:
-    if b"#" in block:
-        block = re.sub(COMMENT.encode(), b"", block)
-    # Tidying takes longer than parsing, so it is kept for the blocks that need it.
-    if dialect.separator != " " or _is_single_spaced(block):
-        with suppress(pa.ArrowInvalid):
-            return _read_csv(block, dialect, columns)
-    lines = (line for line in block.splitlines() if line.strip(SEPARATORS.encode()))
-    if dialect.separator == " ":
-        lines = (b" ".join(line.split()) for line in lines)
-    try:
-        return _read_csv(b"\n".join(lines) + b"\n", dialect, columns)
-    except pa.ArrowInvalid as error:
-        # pyarrow counts rows from the start of the block, which would mislead.
-        detail = re.sub(r"In CSV column #\d+: |Row #\d+: |CSV \w+ error( to double)?: ", "", str(error))
-        raise UserError(f"a row cannot be read: {detail[:140]}") from error
-
-
-def _is_single_spaced(block: bytes) -> bool:
-    """pyarrow splits on one character, so it would take a second blank for an empty cell."""
-    blank = np.frombuffer(block.replace(b"\r", b""), np.uint8) <= ord(" ")
-    return b"\t" not in block and not (blank[:1].any() or (blank[1:] & blank[:-1]).any())
-
-
-def _read_csv(block: bytes, dialect: Dialect, columns: Sequence[int]) -> pa.Table:
-    wanted = [str(column) for column in columns]
-    return csv.read_csv(
-        pa.py_buffer(block),
-        csv.ReadOptions(column_names=[str(i) for i in range(len(dialect.names))], use_threads=False),
-        csv.ParseOptions(delimiter=dialect.separator),
-        csv.ConvertOptions(
-            include_columns=wanted,
-            column_types=dict.fromkeys(wanted, pa.float64()),
-            null_values=[*MISSING, *(f" {word}" for word in MISSING)],
-            decimal_point=dialect.decimal_mark,
-        ),
-    )
