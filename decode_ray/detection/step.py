@@ -28,9 +28,10 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 def _keep_freed_memory() -> None:
     """glibc hands each large activation back to the kernel, and faulting it in again takes a fifth of a step."""
     if platform.libc_ver()[0] == "glibc":
-        libc, trim_threshold, most_mappings = ctypes.CDLL(None), -1, -4
+        libc, trim_threshold, top_pad, most_mappings = ctypes.CDLL(None), -1, -2, -4
         libc.mallopt(most_mappings, 0)
         libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(top_pad, 2**26)  # Ray Train steps in a thread, whose empty heaps of this size would be unmapped
 
 
 def remixed(features: Tensor, labels: Tensor, mean: Tensor, most: float) -> Tensor:

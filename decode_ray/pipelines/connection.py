@@ -77,7 +77,10 @@ def _embedded(resources: Resources) -> Iterator[None]:
                 logging_level=logging.ERROR,
                 log_to_driver=False,
                 _temp_dir=f"{scratch}/ray",  # which Ray opens to everyone; its parent stays private
+                _system_config={"enable_metrics_collection": False, "task_events_report_interval_ms": 0},
             )
+            # With no dashboard, nothing reads metrics or forwarded logs, and their polling stalls a laptop's training.
+            ray._private.worker.global_worker.node.kill_log_monitor(check_alive=False)
             os.environ["HOME"] = home
             yield
         finally:
