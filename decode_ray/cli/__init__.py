@@ -12,6 +12,7 @@ import decode_ray
 from decode_ray.cli.commands import COMMANDS
 from decode_ray.cli.output import show
 from decode_ray.cli.parser import SETTING, parse
+from decode_ray.compute.memory import keep_freed_memory
 from decode_ray.config.settings import load_settings
 from decode_ray.console import say
 from decode_ray.errors import RunError, UserError
@@ -37,6 +38,7 @@ def _run(arguments: Sequence[str]) -> int:
     if command.settings:
         changes = {key.removeprefix(SETTING): given.pop(key) for key in list(given) if key.startswith(SETTING)}
         given["settings"] = load_settings(given.pop("config", command.preset), changes)
+    keep_freed_memory()
     with _guarded_stdout() as stdout:
         result: Any = getattr(decode_ray, name)(**given)
         if as_json:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
+from decode_ray.compute.memory import release_freed_memory
 from decode_ray.errors import UserError
 
 type Array = Any  # a NumPy or CuPy array
@@ -25,7 +26,8 @@ class Device:
         return self.name == "gpu"
 
     def release(self) -> None:
-        """Hand back the memory that CuPy keeps for reuse, so that other processes on the card may have it."""
+        """Hand back the memory that is kept for reuse, so that other processes may have it."""
+        release_freed_memory()
         if self.is_gpu:
             self.xp.fft.config.get_plan_cache().clear()
             self.xp.get_default_memory_pool().free_all_blocks()

@@ -1,12 +1,10 @@
 """One step of the optimiser, in the precision that suits the hardware."""
 
-import ctypes
-import platform
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from decode_ray.compute.memory import keep_freed_memory
 from decode_ray.config.settings import Training
 from decode_ray.detection.network import TCN
 
@@ -23,15 +21,6 @@ def working_precision(precision: str, device: torch.device) -> torch.dtype:
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each large activation back to the kernel, and faulting it in again takes a fifth of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        libc, trim_threshold, top_pad, most_mappings = ctypes.CDLL(None), -1, -2, -4
-        libc.mallopt(most_mappings, 0)
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(top_pad, 2**26)  # Ray Train steps in a thread, whose empty heaps of this size would be unmapped
 
 
 def remixed(features: Tensor, labels: Tensor, mean: Tensor, most: float) -> Tensor:
@@ -59,7 +48,7 @@ class Step:
         self._device = device = network.mean.device
         self.dtype = working_precision(settings.precision, device)
         if device.type == "cpu":
-            _keep_freed_memory()
+            keep_freed_memory()
         self._mixing = settings.noise_mixing if network.peaks is None else 0
         self._model: nn.Module = network
         if distributed:

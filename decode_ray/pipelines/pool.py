@@ -11,6 +11,7 @@ import ray.data
 import threadpoolctl
 
 from decode_ray.compute.device import has_cupy
+from decode_ray.compute.memory import keep_freed_memory
 from decode_ray.config.settings import Resources
 from decode_ray.pipelines.capacity import actor_pool, shrunk
 from decode_ray.pipelines.failures import explained
@@ -27,6 +28,7 @@ class _Actor:
         # Called on first use, so that a mistake in the settings comes back as a task's error and not as a dead actor.
         self._work = functools.cache(factory)
         threadpoolctl.threadpool_limits(1)  # a matrix product's last bit depends on the number of threads
+        keep_freed_memory()
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         try:

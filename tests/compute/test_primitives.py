@@ -1,3 +1,7 @@
+import platform
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -65,3 +69,22 @@ def test_the_product_is_numpys():
     np.testing.assert_allclose(
         product(left[:3, ::2], right[::2].astype(np.float32)), left[:3, ::2] @ right[::2], atol=1e-6
     )
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_a_thread_reuses_freed_arrays_without_faulting_them_in_again():
+    program = """
+import resource, threading
+from decode_ray.compute.memory import keep_freed_memory
+
+def work():
+    keep_freed_memory()
+    for _ in range(3):
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        arrays = [b"x" * 2**24 for _ in range(12)]
+        del arrays
+    print(resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before)
+
+threading.Thread(target=work).start()
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", program])) < 20

@@ -11,6 +11,7 @@ import psutil
 import pynvml
 
 from decode_ray.compute.device import get_device
+from decode_ray.compute.memory import keep_freed_memory
 from decode_ray.config.settings import Settings
 from decode_ray.features.samples import SampleMaker
 from decode_ray.physics.engines import make_engine
@@ -102,6 +103,7 @@ def _peak_gb() -> float:
 
 def _make_rows(settings: Settings, device: str, counts: list[int]) -> list[tuple[float, float, float]]:
     """After each count of further rows: their mean time, the memory now, and the process's peak."""
+    keep_freed_memory()  # as an actor does
     maker, made, marks = SampleMaker(settings.recipe, get_device(device)), 0, []
     for count in counts:
         seconds = mean_seconds(lambda index: maker.row("test", index), range(made, made := made + count))
