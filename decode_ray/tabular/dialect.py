@@ -8,8 +8,9 @@ from decode_ray.errors import UserError
 from decode_ray.tabular.names import UNIT, Vocabulary, listing
 
 SEPARATORS = ";\t|, "  # the comma comes late because it may be a decimal mark; the space stands for any run of blanks
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None")
-COMMENT = r"#(?!N/A)[^\r\n]*"
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
+MISSING = ("", "NA", "N/A", "n/a", "NULL", "null", "None", *_SPREADSHEET_ERRORS)
+COMMENT = rf"#(?!{'|'.join(re.escape(error[1:]) for error in _SPREADSHEET_ERRORS)})[^\r\n]*"
 
 
 @dataclass(frozen=True)

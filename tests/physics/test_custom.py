@@ -76,6 +76,7 @@ BAD_FILES = {
     "hole.csv": (lambda path: path.write_text("0,1,2\n1,,3\n2,1,1"), "not finite"),
     "blank.csv": (lambda path: path.write_text("t,hc,hp,a,b\n0,1,2\n1,2,3"), "header names 5"),
     "cut.csv": (lambda path: path.write_text("t,hp,hx\n0,1e-21,2e-21\n1,2e-21,1e-21\n2,1e-21,3e-2"), "truncated"),
+    "sheet.csv": (lambda path: path.write_text("t,hp,hx\n#DIV/0!,1,2\n1,2,3\n2,1,1\n"), "not finite"),
     "parts.txt": (lambda path: np.savetxt(path, TABLE, header="t real imaginary"), "one column for h"),
     "days.csv": (lambda path: path.write_text("t (days),hp,hx\n0,1,2\n1,2,3"), "one column for t"),
     "no_cross.npz": (lambda path: np.savez(path, t=T, hp=HP), "one column for hx"),

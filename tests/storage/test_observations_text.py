@@ -18,6 +18,7 @@ CLEAN = "t,A,E\n" + rows()
 SAME = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "tabs": CLEAN.replace(",", "\t"),
+    "spreadsheet errors": CLEAN.replace("nan,nan", "#DIV/0!,#VALUE!"),
     "spaces after commas": CLEAN.replace(",", ", "),
     "aligned": "  t   A   E\n" + rows("{t:8} {a:26} \t {e:26} "),
     "case, units and order": "e (Hz),Time [s],a (Hz)\n" + rows("{e},{t},{a}"),
