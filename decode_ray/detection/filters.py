@@ -50,7 +50,7 @@ def _image(x: Tensor) -> Tensor:
 def prepared(layers: Sequence[Any], dropout: float) -> list[Filter]:
     """From weight-normalised convolutions of one shape, in the working precision.
 
-    They are normalised, transposed and cast all together. Layer by layer, that is a third of a step's kernels.
+    They are normalised, transposed and cast all together. Layer by layer, that is a quarter of a step's operations.
     """
     weights = [layer.parametrizations.weight for layer in layers]
     norms = torch.cat([each.original0 for each in weights]) / (1 - dropout)

@@ -1,5 +1,6 @@
 """The one training loop, for one device or for each worker of a distributed run."""
 
+import functools
 import json
 import math
 import time
@@ -90,7 +91,8 @@ def _restore(progress: Progress, network: TCN, step: Step) -> None:
 def _validate(network: TCN, batches: Iterable[tuple[Tensor, Tensor]], dtype: torch.dtype) -> dict[str, float]:
     network.eval()
     with torch.no_grad(), autocast(network.mean.device, dtype):
-        ours = [torch.stack([network.score(features), labels]).cpu().numpy() for features, labels in batches]
+        score = functools.partial(network.score, filters=network.filters())
+        ours = [torch.stack([score(features), labels]).cpu().numpy() for features, labels in batches]
     everyone: list[Any] = [ours]
     if distributed.is_initialized():
         everyone = [None] * distributed.get_world_size()
