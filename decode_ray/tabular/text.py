@@ -26,7 +26,7 @@ def read_dialect(path: Path, words: Vocabulary) -> Dialect:
         file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
         tail = file.read()
     if b"\0" in head:
-        raise UserError(f"unknown format: expected {words.expected}")
+        raise UserError(f"unknown format: expected {words.expected}, uncompressed")
     dialect = sniff(_decoded(head), words)
     _check_ending(_decoded(tail)[1:], tail.endswith((b"\n", b"\r")), dialect)
     return dialect

@@ -50,6 +50,9 @@ GOOD_FILES = {
     "pandas_unnamed.csv": lambda path: pd.DataFrame(TABLE).to_csv(path),
     "signs.txt": lambda path: np.savetxt(path, TABLE, fmt="%+30.17e", header="Strain of model 3", comments="% "),
     "empty_rows.csv": lambda path: np.savetxt(path, TABLE, delimiter=",", newline="\n,,\n"),
+    "empty_column.csv": lambda path: path.write_text(
+        "t,hc,hp,note\n" + "\n".join(f"{t},{c},{p}," for t, p, c in TABLE)
+    ),
     "late_start.npy": lambda path: np.save(path, TABLE + np.array([1e4, 0, 0])),
 }
 
