@@ -28,7 +28,7 @@ SemiLatusRectum = Annotated[float, Field(gt=1, le=1e4)]
 
 
 class Source(Frozen):
-    """One inspiral. The keys mean what they mean to FEW's `Pn5AAKWaveform`; all initial phases are zero."""
+    """One inspiral. The keys mean what they mean to FEW's `Pn5AAKWaveform`."""
 
     mass_msun: float = Field(ge=1e3, le=1e10)
     spin: Spin
@@ -41,6 +41,9 @@ class Source(Frozen):
     phi_k: float
     compact_mass_msun: Positive = 10.0
     distance_gpc: Positive = 1.0
+    phi_phi0: float = 0.0
+    phi_theta0: float = 0.0
+    phi_r0: float = 0.0
 
     @model_validator(mode="after")
     def _lighter_companion(self) -> Self:
@@ -62,6 +65,9 @@ class Prior(Frozen):
     theta_k: Bounds[Polar] = setting((0.0, math.pi), "ecliptic colatitude of the spin")
     phi_k: Bounds[float] = setting((0.0, 2 * math.pi), "ecliptic longitude of the spin")
     compact_mass_msun: Bounds[Annotated[float, Field(gt=0, le=1e3)]] = setting((10.0, 10.0), "the companion's mass")
+    phi_phi0: Bounds[float] = setting((0.0, 0.0), "initial azimuthal phase")
+    phi_theta0: Bounds[float] = setting((0.0, 0.0), "initial polar phase")
+    phi_r0: Bounds[float] = setting((0.0, 0.0), "initial radial phase")
 
 
 class Sampling(Frozen):
@@ -116,11 +122,14 @@ class Waveform(Frozen):
     krz_delta1: float = setting(0.0, "the KRZ metric's deformation of g_tt", ge=-1, le=1)
     krz_delta2: float = setting(0.0, "the KRZ metric's deformation of frame dragging", ge=-1, le=1)
     custom: str | None = setting(None, "a file of t, h+ and hx, or a function as module:name or FILE.py:name")
+    custom_axes: Literal["ecliptic", "spin"] = setting("ecliptic", "the axes that a custom h+ and hx refer to")
 
     @model_validator(mode="after")
     def _options_fit_family(self) -> Self:
         if (self.family == "custom") != (self.custom is not None):
             raise ValueError("family 'custom' and the setting 'custom' go together")
+        if self.family != "custom" and self.custom_axes != "ecliptic":
+            raise ValueError("custom_axes needs family 'custom'")
         if self.family != "krz" and (self.krz_delta1 or self.krz_delta2):
             raise ValueError("krz_delta1 and krz_delta2 need family 'krz'")
         return self

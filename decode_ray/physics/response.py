@@ -19,6 +19,7 @@ from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, f32, helper, 
 from decode_ray.compute.resampling import PASSBAND
 from decode_ray.config.physics import YEAR_S, Source
 from decode_ray.physics.constants import C_M_S
+from decode_ray.physics.frames import wave_axes
 from decode_ray.physics.orbits import LINKS, Orbits
 
 _NODES_PER_YEAR = 64
@@ -102,7 +103,7 @@ class Response:
 
     def centre_delay(self, source: Source) -> PPoly:
         """How much later, in seconds, the wave reaches the constellation's centre than the barycentre."""
-        return PPoly.construct_fast(self._centre.c @ _wave_axes(source)[2], self._centre.x)
+        return PPoly.construct_fast(self._centre.c @ wave_axes(source.theta_s, source.phi_s)[2], self._centre.x)
 
     def padding(self, cadence_s: float, wide: bool) -> tuple[int, int]:
         """How many samples of strain `apply` needs before and after the observation."""
@@ -115,7 +116,7 @@ class Response:
         The strain fills `PASSBAND`, or if `wide` nearly the whole band.
         """
         filters, _ = self._design(cadence_s, wide)
-        u, v, k = _wave_axes(source)
+        u, v, k = wave_axes(source.theta_s, source.phi_s)
         along_u, along_v, along_k = np.moveaxis(self._directions @ np.array([u, v, k]).T, -1, 0)
         patterns = np.array([(along_u**2 - along_v**2) / 2, along_u * along_v]) / np.maximum(1 - along_k, 1e-12)
         delays_s = (self._lags_s + self._offsets_s @ k) / (1 - self._velocities @ k)[:, None, None]
@@ -153,10 +154,3 @@ class Response:
         length = max(1, int(samples / max(32, _BLOCKS_PER_YEAR * self._duration_s / YEAR_S)))
         edges_s = np.arange(0, samples + length, length) * self._duration_s / samples
         return length, make_interp_spline(self._nodes_s, np.eye(len(self._nodes_s)), k=5)(edges_s)
-
-
-def _wave_axes(source: Source) -> np.ndarray:
-    """The polarisation axes u and v, and the direction k in which the wave travels."""
-    cos, sin = math.cos(source.theta_s), math.sin(source.theta_s)
-    x, y = math.cos(source.phi_s), math.sin(source.phi_s)
-    return np.array([[y, -x, 0], [-cos * x, -cos * y, sin], [-sin * x, -sin * y, -cos]])

@@ -5,6 +5,7 @@ from scipy.integrate import solve_ivp
 from decode_ray.config.physics import YEAR_S, Source
 from decode_ray.errors import SourceError
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
+from decode_ray.physics.frames import to_ecliptic
 from decode_ray.physics.waveforms import krz
 from decode_ray.physics.waveforms.aak import MendedPN5, aak_inspiral
 from decode_ray.physics.waveforms.few_import import few
@@ -132,6 +133,7 @@ def test_the_weak_field_strain_is_fews(y0, theta_k):
     angles = wide.theta_s, wide.phi_s, wide.theta_k, wide.phi_k
     stock = few.waveform.Pn5AAKWaveform(inspiral_kwargs={"func": MendedPN5}, force_backend="cpu")
     expected = stock(1e4, 0.1, 0.9, 1000.0, 0.4, y0, 1.0, *angles, dt=strain.cadence_s, T=1e5 / YEAR_S).conj()
+    expected *= to_ecliptic(wide)
     assert np.linalg.norm(strain.values[: len(expected)] - expected) < 0.02 * np.linalg.norm(expected)
 
 

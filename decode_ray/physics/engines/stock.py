@@ -9,6 +9,7 @@ import numpy as np
 
 from decode_ray.compute.device import Array, Device, to_host
 from decode_ray.config.physics import YEAR_S, Instrument, Source
+from decode_ray.physics.frames import to_ecliptic
 from decode_ray.physics.orbits import Orbits
 from decode_ray.physics.signal import EMPTY_START_S
 from decode_ray.physics.waveforms.few_import import few
@@ -67,14 +68,16 @@ class StockWaveform:
         self.integrator = self._generator.inspiral_generator.inspiral_generator
 
     def __call__(self, source: Source, cadence_s: float, samples: int) -> Array:
-        """h₊ + i h×."""
+        """h₊ + i h×, turned into the ecliptic frame as `GenerateEMRIWaveform` turns it."""
         orbit = source.mass_msun, source.compact_mass_msun, source.spin, source.p0, source.e0, source.y0
         angles = source.theta_s, source.phi_s, source.theta_k, source.phi_k
+        phases = {"Phi_phi0": source.phi_phi0, "Phi_theta0": source.phi_theta0, "Phi_r0": source.phi_r0}
         strain = self._generator(
-            *orbit, source.distance_gpc, *angles, dt=cadence_s, T=(samples + 1) * cadence_s / YEAR_S
+            *orbit, source.distance_gpc, *angles, **phases, dt=cadence_s, T=(samples + 1) * cadence_s / YEAR_S
         )
         self._generator.create_waveform.waveform = None  # FEW would hold on to it until the next call
         strain.imag *= -1
+        strain *= to_ecliptic(source)
         return strain[:samples]
 
 

@@ -1,6 +1,9 @@
 """Waveform families: from a source to its two polarisations."""
 
+from dataclasses import replace
+
 from decode_ray.config.physics import Simulation, Source
+from decode_ray.physics.frames import to_ecliptic
 from decode_ray.physics.waveforms.forms import Inspiral, SampledStrain
 
 MARGIN_S = 25_000.0  # past the record's end: the Doppler delay, and what lisa-on-gpu leaves empty
@@ -23,4 +26,5 @@ def make_waveform(source: Source, simulation: Simulation) -> Inspiral | SampledS
         return krz_strain(source, duration_s, settings.krz_delta1, settings.krz_delta2)
     from decode_ray.physics.waveforms.custom import custom_strain
 
-    return custom_strain(str(settings.custom), source, duration_s, simulation.sampling.cadence_s)
+    strain = custom_strain(str(settings.custom), source, duration_s, simulation.sampling.cadence_s)
+    return replace(strain, values=strain.values * to_ecliptic(source)) if settings.custom_axes == "spin" else strain

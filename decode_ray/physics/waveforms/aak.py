@@ -12,7 +12,7 @@ from decode_ray.config.physics import YEAR_S, Source
 from decode_ray.errors import SourceError
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
 from decode_ray.physics.waveforms.few_import import few
-from decode_ray.physics.waveforms.forms import Inspiral, OrbitState, harmonic_count
+from decode_ray.physics.waveforms.forms import Inspiral, OrbitState, check_shrinks, harmonic_count
 from decode_ray.physics.waveforms.singularities import regular
 
 _NEARLY_POLAR = 0.01
@@ -94,11 +94,13 @@ def aak_inspiral(source: Source, duration_s: float) -> Inspiral:
         knots_s, dense = integrator.integrator_t_cache.copy(), integrator.integrator_spline_coeff
         if len(knots_s) < 2 or not np.isfinite(dense).all():
             raise ValueError("its orbit is not finite")
+    check_shrinks(integrator.trajectory[:, 1])
 
     powers = (dense @ _DENSE_TO_POWERS).transpose(2, 0, 1) / (np.diff(knots_s) ** np.arange(7, -1, -1)[:, None])[
         ..., None
     ]
     powers[..., 3:] *= total_msun / reduced_msun
+    powers[-1, :, 3:] += source.phi_phi0, source.phi_theta0, source.phi_r0
     orbit = PPoly(powers, knots_s)
     orbit_rates = orbit.derivative()
 

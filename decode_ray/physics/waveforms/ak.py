@@ -9,7 +9,7 @@ from scipy.integrate import solve_ivp
 from decode_ray.config.physics import Source
 from decode_ray.errors import SourceError
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
-from decode_ray.physics.waveforms.forms import Inspiral, OrbitState, harmonic_count
+from decode_ray.physics.waveforms.forms import Inspiral, OrbitState, check_shrinks, harmonic_count, initial_angles
 
 
 def _rates(x: Any, e: Any, mass_ratio: float, spin: float, cos_inclination: float) -> list[Any]:
@@ -75,6 +75,7 @@ def ak_inspiral(source: Source, duration_s: float) -> Inspiral:
     )
     if not solution.success:
         raise SourceError(f"the AK orbit cannot be integrated: {solution.message}")
+    check_shrinks((1 - solution.y[1] ** 2) / solution.y[0] ** (2 / 3))
     strain_scale = source.compact_mass_msun * SUN_MASS_S / (source.distance_gpc * GPC_S)
 
     def state(times_s: np.ndarray) -> OrbitState:
@@ -83,7 +84,7 @@ def ak_inspiral(source: Source, duration_s: float) -> Inspiral:
             eccentricity=y[1],
             cos_inclination=np.full_like(y[1], source.y0),
             amplitude=strain_scale * y[0] ** (2 / 3),
-            phases=y[2:],
+            phases=y[2:] + initial_angles(source)[:, None],
             rates=np.array(_rates(y[0], y[1], *constants)[2:]) / mass_s,
         )
 

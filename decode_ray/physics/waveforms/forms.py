@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from decode_ray.config.physics import Source
+from decode_ray.errors import SourceError
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,10 @@ class Inspiral:
 
 @dataclass(frozen=True)
 class SampledStrain:
-    """h₊ + i h× at the Solar System's barycentre, evenly sampled from t = 0, and zero after its last sample.
+    """h₊ + i h× at the Solar System's barycentre and in the ecliptic frame, evenly sampled from t = 0.
 
-    It holds no power above `top_frequency_hz`, which is at most the Nyquist frequency of `cadence_s`.
+    It is zero after its last sample, and holds no power above `top_frequency_hz`, which is at most the Nyquist
+    frequency of `cadence_s`.
     """
 
     values: np.ndarray  # complex128
@@ -44,3 +46,18 @@ class SampledStrain:
 def harmonic_count(source: Source) -> int:
     """As many harmonics as FEW sums."""
     return max(4, int(30 * source.e0))
+
+
+def initial_angles(source: Source) -> np.ndarray:
+    """The angles of `OrbitState.phases` at t = 0, from FEW's three initial phases."""
+    return np.array([source.phi_r0, source.phi_theta0 - source.phi_r0, source.phi_phi0 - source.phi_theta0])
+
+
+def check_shrinks(p: np.ndarray) -> None:
+    """Refuse a trajectory whose semi-latus rectum grows: radiation cannot do that, but a diverging series can."""
+    growing = np.flatnonzero(p > np.minimum.accumulate(p) * (1 + 1e-9))
+    if len(growing):
+        raise SourceError(
+            f"the orbit spirals outward from p = {p[: growing[0]].min():.4g}, where this waveform's post-Newtonian "
+            "fluxes no longer hold: start it farther out, or shorten the observation"
+        )

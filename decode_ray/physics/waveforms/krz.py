@@ -3,13 +3,14 @@
 import math
 
 import numpy as np
-from scipy import fft, special
+from scipy import fft, optimize, special
 from scipy.interpolate import CubicSpline
 
 from decode_ray.config.physics import Source
 from decode_ray.errors import SourceError
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
-from decode_ray.physics.waveforms.forms import SampledStrain
+from decode_ray.physics.frames import polarisation_vector
+from decode_ray.physics.waveforms.forms import SampledStrain, check_shrinks, initial_angles
 from decode_ray.physics.waveforms.krz_motion import REACH, angle_rates, orbit_table, radiate
 from decode_ray.physics.waveforms.krz_orbit import Spacetime, evolve
 
@@ -29,9 +30,10 @@ def krz_strain(source: Source, duration_s: float, delta1: float, delta2: float) 
     # The second difference looks ahead, by steps that are each under a third of a period of a circular orbit.
     duration = duration_s / mass_s
     track = evolve(spacetime, start, mass_ratio, duration + REACH * 2 * source.p0**1.5)
+    check_shrinks(track.elements[0])
     with np.errstate(all="ignore"):
         table = _finite(orbit_table(spacetime, track.elements))
-    view = _view(source)
+    view = polarisation_vector(source)
 
     probes = np.linspace(0, len(table) - 1, 4 if track.plunges else 2).astype(int)
     top = max(_top_frequency(spacetime, table[index], view, KNEE_HZ * mass_s) for index in probes)
@@ -45,7 +47,7 @@ def krz_strain(source: Source, duration_s: float, delta1: float, delta2: float) 
         raise SourceError(f"the KRZ waveform needs {samples} samples, {step * mass_s:.2g} s apart: over {MOST_SAMPLES}")
 
     spline = np.ascontiguousarray(CubicSpline(track.times, table).c.transpose(1, 0, 2))
-    values = _finite(radiate(spacetime, track.times, spline, view, step, samples))
+    values = _finite(radiate(spacetime, track.times, spline, view, step, samples, _starting_angles(source)))
     values *= source.compact_mass_msun * SUN_MASS_S / (source.distance_gpc * GPC_S)
     if track.plunges:
         first = int((end - fade) / step)
@@ -61,20 +63,13 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _view(source: Source) -> np.ndarray:
-    """p + i q for p ∝ n × S and q = p × n, in a frame with z along the spin S and x along AAK's first node."""
-    azimuth = source.phi_s - source.phi_k
-    outward, north = math.sin(source.theta_s) * math.cos(azimuth), math.cos(source.theta_s)
-    n = np.array(
-        [
-            -math.sin(source.theta_s) * math.sin(azimuth),
-            outward * math.cos(source.theta_k) - north * math.sin(source.theta_k),
-            outward * math.sin(source.theta_k) + north * math.cos(source.theta_k),
-        ]
-    )
-    longitude = math.atan2(n[1], n[0])  # defined even when the spin lies along the line of sight
-    p = np.array([math.sin(longitude), -math.cos(longitude), 0])
-    return p + 1j * np.cross(p, n)
+def _starting_angles(source: Source) -> tuple[float, float, float]:
+    """ψ, χ and α at t = 0. FEW's radial phase is a mean anomaly, which Kepler's equation turns into ψ."""
+    mean, pericentre, node = initial_angles(source)
+    e, mean = source.e0, math.remainder(mean, math.tau)
+    eccentric = optimize.brentq(lambda angle: angle - e * math.sin(angle) - mean, -4, 4, xtol=1e-15)
+    psi = 2 * math.atan2(math.sqrt(1 + e) * math.sin(eccentric / 2), math.sqrt(1 - e) * math.cos(eccentric / 2))
+    return psi, math.remainder(psi + pericentre, math.tau), math.remainder(node, math.tau)
 
 
 def _mean_rates(spacetime: Spacetime, orbit: np.ndarray) -> np.ndarray:

@@ -78,12 +78,13 @@ def _quadrupole(
     spline: np.ndarray,
     view: np.ndarray,
     step: float,
+    start: tuple[float, float, float],
     out: np.ndarray,
 ) -> None:
     """Fill `out` with (x · view)² at times 0, step, 2 step... Equal Runge-Kutta steps need no interpolation."""
     orbit = np.empty(spline.shape[2])
     piece = _interpolate(knots, spline, 0.0, 0, orbit)
-    psi = chi = alpha = 0.0
+    psi, chi, alpha = start
     for index in range(len(out)):
         radius = 1 / (orbit[MEAN_U] + orbit[SWING_U] * math.cos(psi))
         along, across, up = math.cos(chi), orbit[COS_TILT] * math.sin(chi), orbit[SIN_TILT] * math.sin(chi)
@@ -119,17 +120,17 @@ def _differentiate_in_place(values: np.ndarray, weights: np.ndarray) -> None:
 
 
 def radiate(
-    spacetime: Spacetime, knots: np.ndarray, spline: np.ndarray, view: np.ndarray, step: float, samples: int
+    spacetime: Spacetime, knots: np.ndarray, spline: np.ndarray, view: np.ndarray, step: float, samples: int, start: tuple[float, float, float] = (0.0, 0.0, 0.0)
 ) -> np.ndarray:
-    """h₊ + i h× = d²/dt² (x · view)², in units of μ / D, from pericentre at the node at t = 0.
+    """h₊ + i h× = d²/dt² (x · view)², in units of μ / D, from the angles ψ, χ and α of `start` at t = 0.
 
     `spline` holds the (pieces, 4, columns) cubic coefficients of `orbit_table` between `knots`, highest power first.
-    `view` is p + i q, the polarisation axes in the hole's frame.
+    `view` is the complex polarisation vector in the hole's frame.
     """
     values = np.empty(samples + 2 * REACH, complex)
-    _quadrupole(spacetime.spin, spacetime.metric, knots, spline, view, step, values[REACH:])
+    _quadrupole(spacetime.spin, spacetime.metric, knots, spline, view, step, start, values[REACH:])
     before = np.empty(REACH + 1, complex)
-    _quadrupole(spacetime.spin, spacetime.metric, knots, spline, view, -step, before)
+    _quadrupole(spacetime.spin, spacetime.metric, knots, spline, view, -step, start, before)
     values[:REACH] = before[:0:-1]
     _differentiate_in_place(values, _SECOND_DIFFERENCE / step**2)
     return values[:samples]

@@ -10,7 +10,7 @@ def regular(source: Source) -> Source:
     theta_s, theta_k = (min(max(theta, 1e-6), math.pi - 1e-6) for theta in (source.theta_s, source.theta_k))
     along_spin = math.cos(theta_s) * math.cos(theta_k)
     along_spin += math.sin(theta_s) * math.sin(theta_k) * math.cos(source.phi_s - source.phi_k)
-    if 1 - along_spin**2 < 2e-3**2:  # FEW ties the polarisation frame to the spin's projection on the sky
+    if 1 - along_spin**2 < 2e-3**2:  # FEW first makes h₊ and h× on axes tied to the spin's projection on the sky
         theta_k += math.copysign(4e-3, math.pi / 2 - theta_k)
     changes = {"theta_s": theta_s, "theta_k": theta_k, "spin": max(source.spin, 1e-6), "y0": max(source.y0, -1 + 1e-9)}
     changes["e0"] = source.e0 if source.e0 >= 3e-5 else 0.0  # FEW's frequencies are noisy just above 0

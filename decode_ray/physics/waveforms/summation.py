@@ -9,7 +9,6 @@ worked out only at the edges of a few hundred blocks.
 """
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +19,7 @@ from scipy.special import jv
 from decode_ray.compute.device import Array, Device
 from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, cos_sin, f32, helper, kernel
 from decode_ray.config.physics import YEAR_S, Source
+from decode_ray.physics.frames import polarisation_vector
 from decode_ray.physics.waveforms.forms import Inspiral, OrbitState
 from decode_ray.physics.windows import roll_off, smoothstep
 
@@ -130,18 +130,10 @@ def _amplitude_table(state: OrbitState, harmonics: int, nyquist_hz: float | None
 
 
 def _polarisation_frame(source: Source) -> np.ndarray:
-    """The real and imaginary parts of ε, in the axes from which α is measured. As in FEW, ε is tied to the spin."""
-
-    def axes(theta: float, phi: float) -> np.ndarray:
-        cos, sin = math.cos(theta), math.sin(theta)
-        x, y = math.cos(phi), math.sin(phi)
-        return np.array([[-cos * x, -cos * y, sin], [y, -x, 0], [sin * x, sin * y, cos]])
-
-    nx, ny, nz = axes(source.theta_k, source.phi_k) @ axes(source.theta_s, source.phi_s)[2]
-    # FEW measures an equatorial orbit's pericentre from the line of sight, for want of a line of nodes.
-    azimuth = math.pi / 2 if source.y0 == 1 else math.atan2(ny, nx)
-    x, y = math.cos(azimuth), math.sin(azimuth)
-    return np.array([y, -x, 0, -nz * x, -nz * y, math.hypot(nx, ny)], np.float32)
+    """The real and imaginary parts of ε, in the axes from which α is measured: the first node lies along y."""
+    x, y, z = polarisation_vector(source)
+    vector = np.array([-y, x, z])
+    return np.concatenate([vector.real, vector.imag]).astype(np.float32)
 
 
 def top_frequency_hz(inspiral: Inspiral) -> float:
