@@ -101,19 +101,22 @@ COMMANDS = {
     "calibrate": Command(
         "give a model more noise records, so that detect can resolve a lower --fpr",
         "pipelines.calibrate",
-        {"--model": _path("the model's folder"), "--records": _number(int, "records in all (default: 1000)")},
+        {"--model": _path(_MODEL, "MODEL"), "--records": _number(int, "records in all (default: 1000)")}
+        | {"--out": _path("calibrate a copy in this folder, and leave the model as it is", "DIR", required=False)},
         ("resources",),
     ),
     "robustness": Command(
         "check detect's false-alarm rate on disturbed noise",
-        "pipelines.calibrate",
+        "pipelines.robustness",
         _DEFAULT_MODEL
         | {"--records": _number(int, "noise records a case (default: 500)")}
         | {"--signals": _number(int, "signals a case (default: 500)")}
         | {"--seed": _number(int, "default: 1")}
+        | {"--cases": {"nargs": "+", "metavar": "NAME", "help": "run only these cases"}}
+        | {"--out": _path("keep the scores here; run again to resume", "DIR", required=False)}
         | _FPR,
         ("resources",),
-        columns=("case", "false_alarms", "tpr"),
+        columns=("name", "case", "false_alarms", "tpr", "no_verdict"),
     ),
     "sensitivity": Command(
         "compare a track model with the loudest track and the paper's network, on fresh samples",

@@ -31,7 +31,7 @@ class Verdict:
             "detected": self.detected,
             "windows": self.windows,
             "window_start_s": start_s,
-            "lines": [vars(line) for line in self.loudest.lines],
+            "lines": [{"frequency_hz": line.frequency_hz, "snr": line.snr} for line in self.loudest.listed_lines],
             "glitches_s": (start_s + self.loudest.glitches_s).tolist(),
             "tracks": [
                 {"start_s": start_s + float(track.start_s), "stop_s": start_s + float(track.stop_s)}

@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decode_ray.compute.device import CPU, Device
-from decode_ray.config.physics import YEAR_S
+from decode_ray.config.physics import YEAR_S, Sampling
 from decode_ray.config.settings import Preprocessing
+from decode_ray.errors import NoVerdictError
 from decode_ray.features.conditioning import Conditioned, condition, without_lines
-from decode_ray.features.conditioning.lines import LOWEST_BINARY_HZ
+from decode_ray.features.conditioning.checks import has_narrow_source
+from decode_ray.features.conditioning.lines import LOWEST_BINARY_HZ, MANY_LINES
 from decode_ray.features.inputs import compute_inputs
 from decode_ray.features.record import Record
 
 _NEVER_STEADY_HZ = 1e-3  # an EMRI's harmonic here rises by 2e-3 in a year or more, and that grows as f²
-_MANY_LINES = 3
+_CERTAIN = 3.3  # σ, over all tracks: noise has one such in two thousand records
 _BEYOND_DOUBT = 7.0  # σ: a binary this loud would not have passed the conditioning
 _TRACKS = 8
 _ROUNDS = 2
@@ -26,21 +28,36 @@ class Examined(NamedTuple):
     tracks: list[Any]  # the strongest, if the network reads tracks
 
 
-def _faint_binaries(tracks: list[Any], window: Conditioned, duration_s: float) -> list[np.ndarray]:
-    """The paths in hertz of the steady tracks that are to be set aside.
+def _faint_binaries(tracks: list[Any], window: Conditioned, duration_s: float) -> list[tuple[np.ndarray, bool]]:
+    """The paths in hertz of the steady tracks that are to be set aside, and whether each is certain.
 
     Where an EMRI could be as steady, that is only done among many binaries, and only if nothing is loud.
     """
     lowest_hz = never_steady_hz = _NEVER_STEADY_HZ / math.sqrt(min(1, window.weight.mean() * duration_s / YEAR_S))
-    among_many = len(window.lines) >= _MANY_LINES
+    among_many = len(window.lines) >= MANY_LINES
     if among_many and all(track.significance < _BEYOND_DOUBT for track in tracks):
         lowest_hz = LOWEST_BINARY_HZ
-    paths = (track.path()[1] for track in tracks if track.significance > (0 if among_many else 1.6))
+    paths = ((track.path()[1], track.significance) for track in tracks)
     return [
-        f
-        for f in paths
+        (f, sigmas > _CERTAIN)
+        for f, sigmas in paths
+        if sigmas > (0 if among_many else 1.6)
         if f[0] > lowest_hz and np.ptp(f) < 8e-4 * f[0] * max(1, f[0] / never_steady_hz / 2) + 14 / duration_s
     ]
+
+
+def _outshines_its_noise(white: np.ndarray, sampling: Sampling) -> bool:
+    """Whether the record holds a source so loud that it bent the fit of the noise, and that no such fault explains.
+
+    Faulty noise makes as strong a track when the record is played backwards. An inspiral, whose frequencies rise, does
+    not.
+    """
+    if has_narrow_source(white):
+        return True
+    from decode_ray.features.tracks import search_tracks
+
+    forward, backward = (search_tracks(series, sampling).strongest(1)[0] for series in (white, white[:, ::-1]))
+    return forward.significance > _BEYOND_DOUBT + 2 * backward.significance
 
 
 def examine(record: Record, start: int, preprocessing: Preprocessing, column: str, device: Device = CPU) -> Examined:
@@ -48,6 +65,8 @@ def examine(record: Record, start: int, preprocessing: Preprocessing, column: st
     is set aside too, and the search repeated."""
     sampling = preprocessing.sampling
     window = condition(record, start, sampling)
+    if window.fault and not _outshines_its_noise(window.white, sampling):
+        raise NoVerdictError(f"no verdict, since {window.fault}")
     if column != "tracks":
         return Examined(window, compute_inputs(device.xp.asarray(window.white), preprocessing, [column])[column], [])
     from decode_ray.features.tracks import search_tracks

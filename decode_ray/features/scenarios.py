@@ -1,26 +1,60 @@
-"""Simulated records, ideal and disturbed, for calibrating a detector and for checking that calibration."""
+"""The kinds of record on which a detector is calibrated, and on which that calibration is checked."""
 
 import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from decode_ray.compute.device import CPU
-from decode_ray.compute.normals import white_noise
+from decode_ray.config.disturbances import Disturbances
 from decode_ray.config.settings import Recipe
 from decode_ray.features.record import Record
 from decode_ray.features.samples import SampleMaker
-from decode_ray.physics import disturbances
-from decode_ray.physics.noise import coloured, confusion_psd, instrument_noise
+from decode_ray.features.simulated import Noise
 
+
+class Scenario(NamedTuple):
+    text: str
+    disturbances: Disturbances = Disturbances()
+    changes: Mapping[str, Any] = {}  # to the model's recipe
+    length: float = 1.0  # of the record, over the model's duration
+
+
+_EVERYTHING = Disturbances(
+    design_spread=2,
+    link_spread=2,
+    noisy_test_mass=2,
+    correlation=0.2,
+    red_noise_hz=1e-4,
+    step=1.1,
+    loud_week=1.3,
+    rise=1.2,
+    modulated_foreground=True,
+    gaps=0.15,
+    glitches=5,
+    binaries=50,
+)
+
+# A scenario's place in this table seeds its records, so new ones go last.
 SCENARIOS = {
-    "ideal": "ideal noise",
-    "levels": "noise levels from half to twice the design",
-    "confusion": "confusion noise that swings over the year",
-    "gaps": "15 % of the time lost to gaps",
-    "tdi2": "second-generation TDI",
-    "glitches": "five glitches of SNR 20 to 2,000",
-    "binaries": "50 binaries of SNR 7 to 200",
-    "short": "a quarter of the model's duration",
+    "ideal": Scenario("ideal noise"),
+    "levels": Scenario("noise levels from half to twice the design", Disturbances(design_spread=2)),
+    "confusion": Scenario("confusion noise that changes over the year", Disturbances(modulated_foreground=True)),
+    "gaps": Scenario("15 % of the time lost to gaps", Disturbances(gaps=0.15)),
+    "tdi2": Scenario("second-generation TDI", changes={"instrument.tdi": "2.0"}),
+    "glitches": Scenario("five glitches of SNR 20 to 2,000", Disturbances(glitches=5)),
+    "binaries": Scenario("50 binaries of SNR 7 to 200", Disturbances(binaries=50)),
+    "short": Scenario("a quarter of the model's duration", length=0.25),
+    "step": Scenario("the amplitude steps by 10 % at mid-record", Disturbances(step=1.1)),
+    "week": Scenario("one week is 30 % louder", Disturbances(loud_week=1.3)),
+    "long": Scenario("twice the model's duration, with the second half 20 % louder", Disturbances(step=1.2), length=2),
+    "rise": Scenario("the amplitude rises evenly by 20 %", Disturbances(rise=1.2)),
+    "test-mass": Scenario("one test mass is twice as noisy", Disturbances(noisy_test_mass=2)),
+    "correlated": Scenario("A and E are correlated at 0.2", Disturbances(correlation=0.2)),
+    "red": Scenario("steep red noise below 0.1 mHz", Disturbances(red_noise_hz=1e-4)),
+    "steady-confusion": Scenario("steady confusion noise", changes={"instrument.confusion": True}),
+    "links": Scenario("six links, each with half to twice the design's noise", Disturbances(link_spread=2)),
+    "everything": Scenario("all disturbances at once", _EVERYTHING, {"instrument.tdi": "2.0"}),
 }
 
 
@@ -29,39 +63,28 @@ def _maker(recipe: Recipe) -> SampleMaker:
     return SampleMaker(recipe)
 
 
-def scenario_record(recipe: Recipe, scenario: str, index: int, with_signal: bool) -> Record:
-    """Record `index`. Its source is the same in every scenario, and has its SNR in what remains of the record."""
-    sampling, instrument = recipe.sampling, recipe.instrument
-    rng = np.random.default_rng([recipe.seed, list(SCENARIOS).index(scenario), index, with_signal])
-    if scenario == "levels":
-        levels = {name: getattr(instrument, name) for name in ("oms_noise_m", "acceleration_noise_m_s2")}
-        instrument = instrument.changed({name: level * 2 ** rng.uniform(-1, 1) for name, level in levels.items()})
-    elif scenario in ("tdi2", "confusion"):
-        instrument = instrument.changed({"tdi": "2.0"} if scenario == "tdi2" else {"confusion": False})
-    channels = instrument_noise(white_noise(rng, sampling.samples, CPU), sampling, instrument)
+def scenario_record(recipe: Recipe, name: str, index: int, with_signal: bool) -> Record:
+    """Record `index` of a scenario. Its source is the same in each, and has its SNR in that record's own noise.
 
-    lost = np.zeros(sampling.samples, bool)
-    if scenario == "confusion":
-        psd = confusion_psd(np.fft.rfftfreq(sampling.samples, sampling.cadence_s)[1:], instrument)
-        foreground = coloured(white_noise(rng, sampling.samples, CPU), psd, sampling.cadence_s)
-        channels += foreground * disturbances.foreground_swing(sampling, rng)
-        instrument = instrument.changed({"confusion": True})
-    elif scenario == "gaps":
-        lost = disturbances.gap_mask(sampling, 0.15, rng)
-    elif scenario == "glitches":
-        channels += disturbances.glitch_series(sampling, instrument, 20 * 100 ** rng.random(5), rng)
-    elif scenario == "binaries":
-        frequencies_hz, snrs = 4e-4 * 25 ** rng.random(50), 7 * (200 / 7) ** rng.random(50)
-        channels += disturbances.binary_series(recipe.simulation, frequencies_hz, snrs, rng)
-    elif scenario == "short":
-        lost[sampling.samples // 4 :] = True
-
-    if with_signal:
-        injection = _maker(recipe.changed({"instrument.tdi": instrument.tdi})).injection("test", index)
-        whitened = injection.signal.whitened(instrument)
-        remaining = np.linalg.norm(whitened.series(1.0)[:, ~lost]) if lost.any() else 1.0
-        channels += injection.signal.series() * np.float64(
-            injection.signal.unit * injection.snr / whitened.snr / remaining
-        )
-    channels[:, lost] = np.nan
-    return Record(channels[:, : sampling.samples // 4] if scenario == "short" else channels, sampling.cadence_s)
+    In a record longer than the model's duration, the source is there for that duration, at the end.
+    """
+    scenario = SCENARIOS[name]
+    recipe = recipe.changed(scenario.changes)
+    rng = np.random.default_rng([recipe.seed, list(SCENARIOS).index(name), index, with_signal])
+    sampling = recipe.sampling
+    samples = round(scenario.length * sampling.samples)
+    simulation = recipe.simulation.changed(
+        {"sampling.duration_years": sampling.duration_years * max(1, scenario.length)}
+    )
+    noise = Noise(simulation, scenario.disturbances, rng)
+    if samples < sampling.samples:
+        noise.lost = np.arange(sampling.samples) >= samples
+    if not with_signal:
+        return Record(noise.record().channels[:, :samples], sampling.cadence_s)
+    injection = _maker(recipe).injection("test", index)
+    if samples <= sampling.samples:
+        return Record(noise.record(injection.signal, injection.snr).channels[:, :samples], sampling.cadence_s)
+    record = noise.record()
+    scale = scenario.disturbances.step * injection.signal.unit * injection.snr / injection.whitened.snr
+    record.channels[:, -sampling.samples :] += injection.signal.tapered().series() * np.float64(scale)
+    return record

@@ -12,38 +12,48 @@ from decode_ray.physics.prior import draw_source
 from decode_ray.physics.waveforms import MARGIN_S
 from decode_ray.physics.waveforms.forms import Inspiral, OrbitState
 
+_GLITCH_SPAN_S = 245_760.0  # forty times the longest τ to each side
+
 
 def gap_mask(sampling: Sampling, lost: float, rng: np.random.Generator) -> np.ndarray:
-    """True where data are lost: 7 hours in every fortnight, and outages of 1 to 5 days until `lost` of the time is."""
-    days = np.arange(sampling.samples) * sampling.cadence_s * YEAR_S / sampling.duration_s / DAY_S
-    mask = (days + rng.uniform(0, 14)) % 14 < 7 / 24
-    while mask.mean() < lost:
-        start = rng.uniform(0, days[-1])
-        first, last = np.searchsorted(days, [start, start + rng.uniform(1, 5)])
-        mask[first:last] = True
+    """True where data are lost: 7 hours in every fortnight, and outages of 1 to 5 days until `lost` of the time is.
+
+    The last outage is cut short, so that a short record does not lose much more than its share.
+    """
+    mask, per_day = np.zeros(sampling.samples, bool), DAY_S / sampling.cadence_s
+    for start in np.arange(-rng.uniform(0, 14), len(mask) / per_day, 14) * per_day:
+        mask[max(round(start), 0) : max(round(start + 7 / 24 * per_day), 0)] = True
+    while (missing := round(lost * len(mask)) - np.count_nonzero(mask)) > 0:
+        start = rng.integers(len(mask))
+        mask[start : start + min(round(rng.uniform(1, 5) * per_day), missing)] = True
     return mask
 
 
 def glitch_series(sampling: Sampling, instrument: Instrument, snrs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Kicks to a test mass, of the kind that LISA Pathfinder saw: an acceleration t exp(−t/τ), with τ up to an hour."""
-    frequency_hz = np.arange(1, sampling.samples // 2 + 1) / sampling.duration_s
+    length = min(2 * round(_GLITCH_SPAN_S / sampling.cadence_s / 2), sampling.samples)
+    frequency_hz = np.fft.rfftfreq(length, sampling.cadence_s)
+    frequency_hz[0] = 1e-3 * frequency_hz[1]
     s, psd = 2j * np.pi * frequency_hz, noise_psd(frequency_hz, instrument)
     round_trip = np.exp(-2 * s * instrument.arm_length_m / C_M_S)
     through_tdi = (1 - round_trip**2) * (1 - round_trip**4 if instrument.tdi == "2.0" else 1) / s
-    spectrum = np.zeros((2, len(s) + 1), complex)
+    series = np.zeros((2, sampling.samples))
     for snr in snrs:
         shape = through_tdi / (1 + s * 10 ** rng.uniform(1, 3.5)) ** 2
-        shape *= snr / np.sqrt(4 * np.sum(abs(shape) ** 2 / psd) * sampling.cadence_s / sampling.samples)
-        shape *= np.exp(-s * rng.uniform(0.02, 0.98) * sampling.duration_s)
+        shape *= snr / np.sqrt(4 * np.sum(abs(shape) ** 2 / psd) * sampling.cadence_s / length)
+        whole, part = divmod(rng.uniform(0.02, 0.98) * sampling.samples, 1)
+        kick = np.fft.irfft(shape * np.exp(-s * (length // 2 + part) * sampling.cadence_s), length)
         angle = rng.uniform(0, 2 * np.pi)
-        spectrum[:, 1:] += np.array([[np.cos(angle)], [np.sin(angle)]]) * shape
-    return np.fft.irfft(spectrum, sampling.samples)
+        where = (int(whole) - length // 2 + np.arange(length)) % sampling.samples
+        series[:, where] += np.array([[np.cos(angle)], [np.sin(angle)]]) * kick
+    return series
 
 
 def foreground_swing(sampling: Sampling, rng: np.random.Generator) -> np.ndarray:
     """The amplitude of the foreground in A and E, (2, samples). Its power swings by a factor of five, twice a year."""
-    phase = 2 * np.pi * (np.arange(sampling.samples) * sampling.cadence_s / YEAR_S + rng.uniform())
-    return np.sqrt(1 + 0.6 * np.cos(2 * phase + np.array([[0], [0.5]])) + 0.15 * np.cos(phase))
+    years = np.arange(sampling.samples, dtype=np.float32) * (sampling.cadence_s / YEAR_S) + rng.uniform()
+    phase = 2 * np.pi * years
+    return np.sqrt(1 + 0.6 * np.cos(2 * phase + np.array([[0], [0.5]], np.float32)) + 0.15 * np.cos(phase))
 
 
 def binary_series(

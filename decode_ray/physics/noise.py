@@ -17,7 +17,7 @@ def _sine_squared(x: np.ndarray) -> np.ndarray:
     return np.maximum(np.sin(x) ** 2, np.where(x > 1, _NULL_DEPTH**2, 0))
 
 
-def _arm_phase(frequency_hz: np.ndarray, instrument: Instrument) -> np.ndarray:
+def arm_phase(frequency_hz: np.ndarray, instrument: Instrument) -> np.ndarray:
     return 2 * np.pi * frequency_hz * instrument.arm_length_m / C_M_S
 
 
@@ -27,18 +27,24 @@ def _tdi_factor(x: np.ndarray, instrument: Instrument) -> np.ndarray:
 
 def confusion_psd(frequency_hz: np.ndarray, instrument: Instrument) -> np.ndarray:
     """Unresolved Galactic binaries after a year (Robson, Cornish and Liu 2019, Eq. 14), through the mean response."""
-    f, x = frequency_hz, _arm_phase(frequency_hz, instrument)
+    f, x = frequency_hz, arm_phase(frequency_hz, instrument)
     knee = 1 + np.tanh(1680 * (2.15e-3 - f))
     strain = 9e-45 * f ** (-7 / 3) * np.exp(-(f**0.171) + 292 * np.minimum(f, 0.02) * np.sin(1020 * f)) * knee
     return 7.2 * x**2 / (1 + 0.6 * x**2) * _tdi_factor(x, instrument) * strain
 
 
-def noise_psd(frequency_hz: np.ndarray, instrument: Instrument) -> np.ndarray:
-    """The one-sided spectrum of A, which is also E's. The paper's Eq. 4 gives its two parts; its Eq. 3 is that of X."""
-    f, x = frequency_hz, _arm_phase(frequency_hz, instrument)
+def link_psds(frequency_hz: np.ndarray, instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
+    """The spectra of one link's metrology noise and of one test mass's, in fractional frequency: the paper's Eq. 4."""
+    f = frequency_hz
     oms = instrument.oms_noise_m**2 * (1 + (2e-3 / f) ** 4) * (2 * np.pi * f / C_M_S) ** 2
     acceleration = instrument.acceleration_noise_m_s2**2 * (1 + (0.4e-3 / f) ** 2) * (1 + (f / 8e-3) ** 4)
-    acceleration /= (2 * np.pi * f * C_M_S) ** 2
+    return oms, acceleration / (2 * np.pi * f * C_M_S) ** 2
+
+
+def noise_psd(frequency_hz: np.ndarray, instrument: Instrument) -> np.ndarray:
+    """The one-sided spectrum of A, which is also E's. The paper's Eq. 3 is that of X."""
+    f, x = frequency_hz, arm_phase(frequency_hz, instrument)
+    oms, acceleration = link_psds(f, instrument)
     cos = np.cos(x)
     psd = 8 * _tdi_factor(x, instrument) * ((2 + cos) * oms + 4 * (1 + cos + cos**2) * acceleration)
     return psd + confusion_psd(f, instrument) if instrument.confusion else psd

@@ -1,7 +1,7 @@
 """A TDI signal, kept at the lowest rate that holds it, and its whitened form."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,21 +60,24 @@ class Signal:
         """A and E at the full rate, in `unit`, neither whitened nor tapered."""
         return upsample(self.values, self.decimation)
 
-    def whitened(self, instrument: Instrument, whole_band: bool = False) -> WhitenedSignal:
-        """The signal against the instrument's noise, up to its top frequency unless the `whole_band` is asked for.
+    def tapered(self) -> "Signal":
+        """The signal, faded in and out over a few cycles.
 
-        Its ends are tapered over a few cycles first: cut off square, a heavy hole's slow wave would leak into the
-        band where the instrument is ten thousand times quieter.
+        Cut off square, a slow wave would leak into the band where the instrument is ten thousand times quieter.
         """
-        device, sampling = device_of(self.values), self.sampling
-        cadence_s = sampling.cadence_s * self.decimation
-        ramp_s = min(max(8 / self.top_frequency_hz, 2000), sampling.duration_s / 32)
+        xp, cadence_s = device_of(self.values).xp, self.sampling.cadence_s * self.decimation
+        ramp_s = min(max(8 / self.top_frequency_hz, 2000), self.sampling.duration_s / 32)
         times_s = np.arange(math.ceil((EMPTY_START_S + ramp_s) / cadence_s)) * cadence_s
-        tapered = self.values.copy()
-        tapered[:, : len(times_s)] *= device.xp.asarray(smoothstep((times_s - EMPTY_START_S) / ramp_s), np.float32)
-        tapered[:, -len(times_s) :] *= device.xp.asarray(smoothstep(times_s[::-1] / ramp_s), np.float32)
+        values = self.values.copy()
+        values[:, : len(times_s)] *= xp.asarray(smoothstep((times_s - EMPTY_START_S) / ramp_s), np.float32)
+        values[:, -len(times_s) :] *= xp.asarray(smoothstep(times_s[::-1] / ramp_s), np.float32)
+        return replace(self, values=values)
+
+    def whitened(self, instrument: Instrument, whole_band: bool = False) -> WhitenedSignal:
+        """The tapered signal against the instrument's noise, up to its top frequency or over the `whole_band`."""
+        device, sampling = device_of(self.values), self.sampling
         bins = None if whole_band else math.ceil(self.top_frequency_hz * sampling.duration_s)
-        spectrum = device.fft.rfft(tapered, overwrite_x=True)[:, :bins]
+        spectrum = device.fft.rfft(self.tapered().values, overwrite_x=True)[:, :bins]
         spectrum = spectrum * whitening_gain(sampling, instrument, device)[: spectrum.shape[1]]
         power = (spectrum.real**2 + spectrum.imag**2) * np.float32(2 / sampling.samples)
         unit = self.unit * self.decimation / NOISE_UNIT

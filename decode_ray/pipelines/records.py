@@ -1,4 +1,4 @@
-"""What one calibration actor does: the features of simulated records, through the conditioning that `detect` uses."""
+"""What one calibration actor does: the features of simulated records, through the path that `detect` takes."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from decode_ray.compute.device import get_device
 from decode_ray.config.settings import Preprocessing, Recipe
+from decode_ray.errors import NoVerdictError
+from decode_ray.features.conditioning import window_starts
 from decode_ray.features.examination import examine
 from decode_ray.features.scenarios import scenario_record
 
@@ -17,5 +19,14 @@ class RecordMaker:
         self._recipe = recipe
         self._how = recipe.part(Preprocessing), column, get_device("gpu" if on_gpu else "cpu")
 
-    def __call__(self, cases: Sequence[Case]) -> np.ndarray:
-        return np.array([examine(scenario_record(self._recipe, *case), 0, *self._how).features for case in cases])
+    def _windows(self, case: Case) -> list[np.ndarray]:
+        record = scenario_record(self._recipe, *case)
+        try:
+            starts = window_starts(record, self._recipe.sampling)
+            return [examine(record, start, *self._how).features for start in starts]
+        except NoVerdictError:
+            return []
+
+    def __call__(self, cases: Sequence[Case]) -> list[list[np.ndarray]]:
+        """The features of each window of each record. A record that gets no verdict has none."""
+        return [self._windows(case) for case in cases]

@@ -26,8 +26,8 @@ def _spectrum_figure(verdict: Verdict, channels: np.ndarray, sampling: Sampling)
     scale = np.nanvar(channels[0]) / (np.sum(measured * np.diff(edges)) / sampling.duration_s)
     spectrum.loglog(edges[:-1] / sampling.duration_s, measured * scale, color="#999999", linewidth=0.6, label="Record")
     spectrum.loglog(edges[:-1] / sampling.duration_s, fitted * scale, color="black", linewidth=1, label="Fitted noise")
-    if window.lines:
-        at_hz = [line.frequency_hz for line in window.lines]
+    if window.listed_lines:
+        at_hz = [line.frequency_hz for line in window.listed_lines]
         spectrum.plot(
             at_hz, [0.04] * len(at_hz), "^", color=RED, transform=spectrum.get_xaxis_transform(), label="Removed lines"
         )
@@ -84,7 +84,7 @@ def verdict_sections(
     }
     lines = [
         {"Frequency (mHz)": f"{1e3 * line.frequency_hz:.5f}", "SNR": f"{line.snr:.0f}"}
-        for line in verdict.loudest.lines
+        for line in verdict.loudest.listed_lines
     ]
     tracks = [
         {

@@ -69,3 +69,18 @@ def copy_model(source: Folder, target: Folder) -> None:
     target.remove(DESCRIPTION)
     for name in reversed(FILES):
         target.write(name, source.read(name))
+
+
+def holds_same_weights(folder: Folder, other: Folder) -> bool:
+    return read_description(folder)["weights_sha256"] == read_description(other)["weights_sha256"]
+
+
+def copy_to_extend(source: Folder, target: Folder) -> None:
+    """Copy a model into an empty folder. A copy that is there already is kept, with its calibration."""
+    if target.has(DESCRIPTION) and holds_same_weights(source, target):
+        return
+    # An interrupted copy has no description yet, and its other files are the source's.
+    for name in target.sizes():
+        if name not in (WEIGHTS, CALIBRATION) or target.read(name) != source.read(name):
+            raise UserError(f"{target} is not empty, and does not hold this model: choose another --out")
+    copy_model(source, target)

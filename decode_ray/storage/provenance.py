@@ -9,6 +9,8 @@ from typing import Any
 from decode_ray.errors import UserError
 
 FORMAT_VERSION = 1
+# Raised whenever a recipe comes to give other rows. Version 1, which no file states, left h₊ and h× on the spin's axes.
+PHYSICS_VERSION = 2
 _PACKAGES = ["decode-ray", "fastemriwaveforms", "fastlisaresponse", "lisaanalysistools", "lisaorbits"]
 _PACKAGES += ["numba", "numpy", "pyarrow", "ray", "scipy", "torch"]
 

@@ -10,15 +10,16 @@ import scipy.fft
 from decode_ray.compute.device import CPU
 from decode_ray.compute.normals import white_noise
 from decode_ray.config.physics import DAY_S, Sampling
-from decode_ray.errors import UserError
-from decode_ray.features.conditioning import gaps
-from decode_ray.features.conditioning.lines import Line, LineRemover
-from decode_ray.features.conditioning.noise_fit import LOWEST_BIN, fit_gain, steady
+from decode_ray.errors import NoVerdictError
+from decode_ray.features.conditioning import checks, gaps, red_noise
+from decode_ray.features.conditioning.levels import levelled, periods
+from decode_ray.features.conditioning.lines import MANY_LINES, Line, LineRemover
+from decode_ray.features.conditioning.noise_fit import LOWEST_BIN, decorrelate, fit_gain
 from decode_ray.features.record import CLEAN_BAND, Record
 
 SHORTEST = 0.24  # of the model's duration: three months of a year
-_SWING_BAND_HZ = (1e-4, 6e-3)
 _GLITCH_ROUNDS = 3
+_CYCLE_BINS = 32  # to each side of the line that a cycle in the noise level leaves
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,18 @@ class Conditioned:
     start_s: float
     weight: np.ndarray  # 1 where `white` is the record, and 0 where it is filler
     gain: np.ndarray  # (2, bins): what the record's Fourier transform was multiplied by, up to a constant
+    shelves: list[red_noise.Shelf]  # the filters that came before that
     glitches_s: np.ndarray  # (glitches, 2): start and stop
     lines: list[Line]
-    swings: bool  # whether the noise level was found to change over the year
+    unsteady: bool  # whether the noise was found to change with time
+    correlated: bool  # whether A and E were found to be correlated
+    fault: str | None  # why `white` is not white, steady and uncorrelated, if it is not
+
+    @property
+    def listed_lines(self) -> list[Line]:
+        """The lines to report: those that noise would not have made, or all of them in a record that has many."""
+        certain = [line for line in self.lines if line.is_certain]
+        return self.lines if len(certain) >= MANY_LINES else certain
 
 
 @functools.lru_cache(maxsize=2)
@@ -48,65 +58,89 @@ def window_starts(record: Record, sampling: Sampling) -> list[int]:
     least, length = SHORTEST * sampling.samples, len(good)
     days = sampling.cadence_s / DAY_S
     if length < least:
-        raise UserError(f"too short: {length * days:.3g} days, and the model needs {least * days:.3g}")
+        raise NoVerdictError(f"too short: {length * days:.3g} days, and the model needs {least * days:.3g}")
     good = gaps.trust(gaps.usable(good), length) > 0
     spare = length - sampling.samples
     count = 1 if spare < sampling.samples / 50 else 1 + math.ceil(2 * spare / sampling.samples - 0.04)
     every = np.linspace(0, max(spare, 0), count).astype(int)
     starts = [int(start) for start in every if good[start : start + sampling.samples].sum() >= 0.8 * least]
     if good.mean() < 0.5 or not starts:
-        raise UserError(f"mostly gaps: only {good.sum() * days:.3g} of its {length * days:.3g} days can be used")
+        raise NoVerdictError(f"mostly gaps: only {good.sum() * days:.3g} of its {length * days:.3g} days can be used")
     return starts
 
 
-def condition(record: Record, start: int, sampling: Sampling) -> Conditioned:
-    """Whiten the window that begins at sample `start` by its own spectrum, and fill what is missing with noise."""
-    samples, duration_s = sampling.samples, sampling.duration_s
-    channels = record.channels[:, start : start + samples]
+def _rough_whitening(
+    channels: np.ndarray, sampling: Sampling, top_bin: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[red_noise.Shelf], np.ndarray]:
+    """Whiten each channel alone, and cut out glitches. Gives the series, its weight, both filters, and what was cut."""
+    samples = sampling.samples
     good = ~np.isnan(channels[0])
-    top_bin = int(CLEAN_BAND * samples / 2)
     glitched = np.zeros(len(good), bool)
     for attempt in range(_GLITCH_ROUNDS + 1):
         runs = gaps.usable(good & ~glitched)
         if not len(runs):
-            raise UserError("nothing is left of the record once its glitches are removed")
+            raise NoVerdictError("nothing is left of the record once its glitches are removed")
         weight = gaps.trust(runs, samples)
         duty = float(np.mean(weight**2))
-        scale = np.float32(math.sqrt(samples * duty))
-        spectrum = scipy.fft.rfft(gaps.bridged(channels, runs, samples))
+        shelves = red_noise.shelves_for(channels, runs, sampling.cadence_s)
+        spectrum = scipy.fft.rfft(gaps.bridged(red_noise.flattened(channels, runs, shelves), runs, samples))
         gain = fit_gain(spectrum, top_bin, duty, rough=True)
-        white = scipy.fft.irfft(spectrum * gain, samples) * (weight * scale)
+        white = scipy.fft.irfft(spectrum * gain, samples) * (weight * np.float32(math.sqrt(samples * duty)))
+        if not np.isfinite(white).all():
+            raise NoVerdictError("its values span too wide a range to be whitened")
         found = gaps.glitches(white)[: len(good)]
         if not found.any() or attempt == _GLITCH_ROUNDS:
             break
         glitched |= found
+    return white, weight, gain, shelves, glitched
 
+
+def condition(record: Record, start: int, sampling: Sampling) -> Conditioned:
+    """Whiten the window that begins at sample `start` by its own noise, and fill what is missing with noise."""
+    samples, cadence_s = sampling.samples, sampling.cadence_s
+    channels = record.channels[:, start : start + samples]
+    top_bin = int(CLEAN_BAND * samples / 2)
+    white, weight, gain, shelves, glitched = _rough_whitening(channels, sampling, top_bin)
+
+    duty = float(np.mean(weight**2))
+    scale = np.float32(math.sqrt(samples * duty))
     spectrum = scipy.fft.rfft(white) / scale
-    lines = LineRemover(spectrum, weight, duration_s, top_bin).remove()
+    correlated = decorrelate(spectrum, top_bin, duty)
+    steady = levelled(spectrum, weight, cadence_s)
+    remover = LineRemover(spectrum, weight, sampling.duration_s, top_bin)
+    lines = remover.remove(steady)
+    if lines and steady is not spectrum:
+        steady = levelled(spectrum, weight, cadence_s)
+        remover.replace_in(steady)
+    unsteady, spectrum = steady is not spectrum, steady
+    if unsteady or (correlated and lines):
+        correlated |= decorrelate(spectrum, top_bin, duty)
     correction = fit_gain(spectrum, top_bin, duty, rough=False)
-    spectrum *= correction
-    swings = steady(spectrum, weight, *(int(edge_hz * duration_s) for edge_hz in _SWING_BAND_HZ))
 
     in_time, in_frequency = _filler(samples)
-    spectrum = spectrum * scale + scipy.fft.rfft(in_time * np.sqrt(1 - weight**2))
-    spectrum[:, :LOWEST_BIN], spectrum[:, top_bin:] = in_frequency[:, :LOWEST_BIN], in_frequency[:, top_bin:]
+    spectrum = spectrum * (correction * scale) + scipy.fft.rfft(in_time * np.sqrt(1 - weight**2))
+    cycles = periods(white, weight) if unsteady else []
+    for band in (np.s_[:LOWEST_BIN], np.s_[top_bin:], *(np.s_[k - _CYCLE_BINS : k + _CYCLE_BINS] for k in cycles)):
+        spectrum[:, band] = in_frequency[:, band]
     white = scipy.fft.irfft(spectrum, samples)
-    if not np.isfinite(white).all():
-        raise UserError("its values span too wide a range to be whitened")
-    start_s, glitches_s = record.start_s + start * sampling.cadence_s, gaps.stretches(glitched) * sampling.cadence_s
-    return Conditioned(white, start_s, weight, gain * correction, glitches_s, lines, swings)
+    start_s, glitches_s = record.start_s + start * cadence_s, gaps.stretches(glitched) * cadence_s
+    found = glitches_s, lines, unsteady, correlated, checks.fault(white, spectrum, cadence_s)
+    return Conditioned(white, start_s, weight, gain * correction, shelves, *found)
 
 
-def without_lines(window: Conditioned, paths_hz: list[np.ndarray], sampling: Sampling) -> Conditioned:
-    """The window with noise in the place of further lines, which are too faint to have side lobes."""
+def without_lines(window: Conditioned, paths_hz: list[tuple[np.ndarray, bool]], sampling: Sampling) -> Conditioned:
+    """The window with noise in the place of further lines, which are too faint to have side lobes.
+
+    Each is given as its path in hertz, and whether it is certain.
+    """
     spectrum, lines = scipy.fft.rfft(window.white), list(window.lines)
-    for path_hz in paths_hz:
+    for path_hz, is_certain in paths_hz:
         frequency_hz = float(path_hz.mean())
         centre = round(frequency_hz * sampling.duration_s)
         reach = round(1.5e-4 * centre + np.ptp(path_hz) / 2 * sampling.duration_s) + 4
         band = slice(centre - reach, centre + reach + 1)
         excess = np.sum(abs(spectrum[:, band]) ** 2 / sampling.samples - 1)
-        lines.append(Line(frequency_hz, math.sqrt(2 * max(excess, 0))))
+        lines.append(Line(frequency_hz, math.sqrt(2 * max(excess, 0)), is_certain))
         spectrum[:, band] = _filler(sampling.samples)[1][:, band]
     lines.sort(key=lambda line: line.frequency_hz)
     return replace(window, white=scipy.fft.irfft(spectrum, sampling.samples), lines=lines)

@@ -36,6 +36,11 @@ def trust(runs: np.ndarray, samples: int) -> np.ndarray:
     return _fade(runs, samples, EDGE + _GUARD)
 
 
+def _line(knots: np.ndarray, values: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """The straight line through these points, at the samples from `start` to `stop`."""
+    return np.linspace(*np.interp([start, stop], knots, values), stop - start, endpoint=False)
+
+
 def bridged(channels: np.ndarray, runs: np.ndarray, samples: int) -> np.ndarray:
     """The record with no jump anywhere, its two ends included: (2, samples) float32, in units of its own scatter.
 
@@ -44,16 +49,21 @@ def bridged(channels: np.ndarray, runs: np.ndarray, samples: int) -> np.ndarray:
     """
     starts = (runs - np.array([0, 2 * EDGE])).ravel()
     levels = channels[:, starts[:, None] + np.arange(2 * EDGE)] @ _LEVEL_WINDOW
-    knots, every = starts + EDGE - 0.5, np.arange(samples, dtype=float)
-    fade = _fade(runs, samples, 0)
+    knots, fade = starts + EDGE - 0.5, _fade(runs, samples, 0)
     result = np.zeros((2, samples), np.float32)
     for channel, level, out in zip(channels, levels, result, strict=True):
         unit = np.std(np.diff(channel[runs[0, 0] : runs[0, 1]][: 2**14])) or 1.0
-        line = np.interp(every, knots, level)
+        # The line through the first and last level is taken out, so that the two ends meet.
+        overall = np.interp(knots, knots[[0, -1]], level[[0, -1]])
         for start, stop in runs:
-            out[start:stop] = (channel[start:stop] - line[start:stop]) / unit
-        out *= fade
-        out += np.interp(every, knots, (level - np.interp(knots, knots[[0, -1]], level[[0, -1]])) / unit)
+            inside = np.s_[start + 2 * EDGE : stop - 2 * EDGE]
+            out[inside] = (channel[inside] - _line(knots, overall, inside.start, inside.stop)) / unit
+        for start, stop in np.concatenate([[0], (runs + np.array([2, -2]) * EDGE).ravel(), [samples]]).reshape(-1, 2):
+            every = np.arange(start, stop)
+            is_data = fade[start:stop] > 0
+            out[start:stop] = np.interp(every, knots, (level - overall) / unit)
+            every = every[is_data]
+            out[every] += (channel[every] - np.interp(every, knots, level)) / unit * fade[every]
     return result
 
 

@@ -8,37 +8,44 @@ import scipy.fft
 import scipy.linalg
 from scipy.ndimage import uniform_filter1d
 
-from decode_ray.errors import UserError
+from decode_ray.errors import NoVerdictError
+from decode_ray.features.conditioning.covariance import gaussian_sigmas
 
 LOWEST_BINARY_HZ = 3e-4
 MOST_LINES = 300
+MANY_LINES = 3
 _THRESHOLD = 4.5  # σ. Noise passes it a few times a year, which is below anything that a detector would act on.
+_CERTAIN = 6.0  # σ. Noise passes this about once in a thousand years.
 _DOPPLER = 1e-4
 _FASTEST_CHIRP = 1e-14 / 0.01 ** (11 / 3)  # of a heavy pair of white dwarfs, in Hz/s per Hz^(11/3)
 _BASEBAND = 4096
 _COMB_BAND_HZ, _WIDEST_SPACING_HZ = (2e-5, 1.5e-3), 2.5e-4
+_COMBS = ((2.5, 1.5e-3), (16, 1e-4))  # bins and odds. Precession may put each harmonic in another side band.
 
 
 @dataclass(frozen=True)
 class Line:
     frequency_hz: float
     snr: float
+    is_certain: bool  # or else noise alone may have made it
 
 
-def _combs(bins: np.ndarray, duration_s: float, resolution: float) -> set[int]:
-    """Which lines are evenly spaced, beyond what chance would give. Those are the harmonics of a heavy hole's EMRI."""
+def _combs(bins: np.ndarray, duration_s: float, tolerance: float, odds: float) -> set[int]:
+    """Which lines are evenly spaced to `tolerance` bins, as chance would place them only at these `odds`.
+
+    Those are the harmonics of an EMRI around a high-mass black hole.
+    """
     members = np.flatnonzero(bins < _COMB_BAND_HZ[1] * duration_s)
     lower, upper = np.triu_indices(len(members), 1)
     low, high = np.sort([bins[members[lower]], bins[members[upper]]], axis=0)
     possible = (high - low < _WIDEST_SPACING_HZ * duration_s) & (low < 30 * (high - low))
-    tolerance = 2.5 * resolution
     chance = 2 * tolerance * max(len(members) - 2, 0) / (7e-4 * duration_s)
     kept: set[int] = set()
     for first, second in zip(low[possible], high[possible], strict=True):
         run = [first, second]
         while abs(miss := min(bins - run[-1] - (run[-1] - first) / (len(run) - 1), key=abs)) < tolerance:
             run.append(run[-1] + (run[-1] - first) / (len(run) - 1) + miss)
-        if possible.sum() * chance ** (len(run) - 2) < 1.5e-3:
+        if possible.sum() * chance ** (len(run) - 2) < odds:
             spacing = (run[-1] - first) / (len(run) - 1)
             spaced = (abs(abs(bins[:, None] - bins) - spacing) < tolerance).any(axis=1)
             beside = (abs(bins[:, None] - bins[spaced]) < spacing / 4).any(axis=1)  # the side bands of precession
@@ -59,6 +66,7 @@ class LineRemover:
         self._coarse_weight = np.add.reduceat(weight, edges) / np.diff(edges, append=len(weight))
         self._rng = np.random.default_rng(1)
         self._basis = np.empty((self._size, 0))
+        self._places: list[tuple[int, int]] = []
 
     def _reach(self, centre: float) -> int:
         """How many bins to either side a binary fills: the Doppler shift, its own chirp and the antenna pattern."""
@@ -66,24 +74,24 @@ class LineRemover:
         return round(_DOPPLER * centre + min(chirp / 2, _DOPPLER * centre) + 2.5 / self._span)
 
     def _significance(self, energy: np.ndarray, bins: int) -> np.ndarray:
-        """Wilson and Hilferty's normal form of a sum of 2 × `bins` powers."""
-        shape = 2 * max(bins * self._duty, 1)
-        return (np.cbrt(energy / (2 * bins)) - 1 + 1 / (9 * shape)) * np.sqrt(9 * shape)
+        """That of a sum of 2 × `bins` powers, in σ."""
+        return gaussian_sigmas(energy / (2 * bins), 2 * max(bins * self._duty, 1))
 
-    def _candidates(self) -> list[int]:
-        """The peaks of the energy in a binary's width, loudest first."""
-        total = np.cumsum((self._spectrum.real**2 + self._spectrum.imag**2).sum(axis=0), dtype=float)
+    def _candidates(self, spectrum: np.ndarray) -> list[tuple[int, float]]:
+        """The peaks of the energy in a binary's width, loudest first, each with its significance."""
+        total = np.cumsum((spectrum.real**2 + spectrum.imag**2).sum(axis=0), dtype=float)
         start = max(int(_COMB_BAND_HZ[0] * self._duration_s), 8 * self._reach(0))
-        peaks: list[tuple[float, int]] = []
+        peaks: list[tuple[float, int, float]] = []
         while start < (end := self._top_bin - 8 * self._reach(self._top_bin)):
             stop = min(int(1.1 * start) + 1, end)
             reach = self._reach(stop)
             step = max(1, reach // 3)
             energy = total[start + reach : stop + reach : step] - total[start - reach - 1 : stop - reach - 1 : step]
-            loud = np.flatnonzero(self._significance(energy, 2 * reach + 1) > _THRESHOLD)
-            peaks += zip((energy[loud] - 4 * reach).tolist(), (start + loud * step).tolist(), strict=True)
+            sigmas = self._significance(energy, 2 * reach + 1)
+            loud = np.flatnonzero(sigmas > _THRESHOLD)
+            peaks += zip(energy[loud] - 4 * reach, (start + loud * step).tolist(), sigmas[loud].tolist(), strict=True)
             start = stop
-        return [centre for _, centre in sorted(peaks, reverse=True)]
+        return [(centre, sigmas) for _, centre, sigmas in sorted(peaks, reverse=True)]
 
     def _excess(self, start: int, stop: int) -> np.ndarray:
         return (abs(self._spectrum[:, max(start, 0) : stop]) ** 2).sum(axis=0) - 2
@@ -134,11 +142,11 @@ class LineRemover:
         change = (self._rng.normal(0, math.sqrt(0.5 / self._duty), fitted.shape) - fitted) @ basis.T
         self._spectrum[:, bins] += scipy.fft.fft(change[:2] + 1j * change[2:], norm="ortho")
 
-    def _sweep(self, candidates: list[int]) -> tuple[list[tuple[int, int]], list[Line]]:
+    def _sweep(self, candidates: list[tuple[int, float]]) -> tuple[list[tuple[int, int]], list[Line]]:
         places: list[tuple[int, int]] = []
         lines = []
         drifting = np.zeros(self._top_bin, bool)
-        for centre in candidates:
+        for centre, sigmas in candidates:
             if drifting[centre]:
                 continue
             reach = self._reach(centre)
@@ -153,26 +161,37 @@ class LineRemover:
             middle = centre - reach + np.average(np.arange(len(excess)), weights=np.maximum(excess, 0))
             # A loud line's centre is uncertain by its own width, and its far side bands still matter.
             places.append((round(middle), round(reach * (1.2 + 0.15 * math.log10(energy))) + 1))
-            lines.append(Line(float(middle / self._duration_s), math.sqrt(2 * energy * self._duty)))
+            # Gaps throw a share of the energy into far side lobes, as large as the share of time that they take.
+            lines.append(Line(float(middle / self._duration_s), math.sqrt(2 * energy * self._span), sigmas > _CERTAIN))
             self._replace(*places[-1])
             if sum(line.frequency_hz > LOWEST_BINARY_HZ for line in lines) > MOST_LINES:
-                raise UserError(
+                raise NoVerdictError(
                     f"the record is crowded with over {MOST_LINES} steady lines: subtract the Galaxy's binaries first"
                 )
         return places, lines
 
-    def remove(self) -> list[Line]:
-        """Remove the binaries, and list them by frequency."""
-        candidates = self._candidates()
+    def remove(self, levelled: np.ndarray) -> list[Line]:
+        """Remove the binaries, and list them by frequency.
+
+        They are looked for in `levelled`, the same spectrum with the changes of its noise divided out, since unsteady
+        noise is lumpy in frequency. They are fitted where their amplitudes are still smooth.
+        """
+        candidates = self._candidates(levelled)
         if not candidates:
             return []
         original = self._spectrum.copy()
         places, lines = self._sweep(candidates)
         bins = np.array([line.frequency_hz for line in lines]) * self._duration_s
-        kept = _combs(bins, self._duration_s, 1 / self._span)
+        kept = {k for spread, odds in _COMBS for k in _combs(bins, self._duration_s, spread / self._span, odds)}
         binaries = [k for k, line in enumerate(lines) if k not in kept and line.frequency_hz > LOWEST_BINARY_HZ]
+        self._places = [places[k] for k in binaries]
         if len(binaries) < len(lines):
             self._spectrum[:] = original
-            for k in binaries:
-                self._replace(*places[k])
+            self.replace_in(self._spectrum)
         return sorted((lines[k] for k in binaries), key=lambda line: line.frequency_hz)
+
+    def replace_in(self, spectrum: np.ndarray) -> None:
+        """Put steady noise where the binaries were, in this spectrum too."""
+        self._spectrum = spectrum
+        for place in self._places:
+            self._replace(*place)

@@ -1,16 +1,18 @@
-"""The noise spectrum, estimated from the record itself."""
+"""The noise's spectral matrix, estimated from the record itself."""
 
 import functools
 
 import numpy as np
-import scipy.fft
 from scipy.interpolate import BSpline
+
+from decode_ray.features.conditioning import covariance
 
 LOWEST_BIN = 8  # slower than this, a record says nothing that can be told from a drift
 _BANDS_PER_KNOT = 6
 _CLIP = 8.0
-_SLICE = 256
-_SWING_DEGREE = 12
+_COHERENCE_THRESHOLD = 4.0  # σ
+_COHERENCE_STEP = 0.1  # its expected change from one spline to the next
+_COHERENCE_ROUNDS = 5
 
 
 @functools.lru_cache(maxsize=4)
@@ -26,14 +28,29 @@ def _bands(top_bin: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return edges, centres, BSpline.design_matrix(np.log(centres), knots, 3).toarray()
 
 
+def _least_squares(design: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """By the normal equations, which B-splines keep well conditioned."""
+    return np.linalg.solve(design.T @ design, design.T @ values)
+
+
 def _smooth(levels: np.ndarray, errors: np.ndarray, splines: np.ndarray) -> np.ndarray:
     """A smooth fit to the bands' log levels, which gives way only where they depart from it by over 5 σ."""
     weights = 1 / errors
     for _ in range(3):
-        fit = splines @ np.linalg.lstsq(splines * weights[:, None], levels * weights)[0]
+        fit = splines @ _least_squares(splines * weights[:, None], levels * weights)
         misfit = (levels - fit) / errors
         weights = 1 / errors / np.sqrt(np.maximum(abs(misfit) / 3, 1))
     return fit + errors * misfit * np.clip(abs(misfit) / 5 - 1, 0, 1)
+
+
+def _between_edges(values: np.ndarray, top_bin: int) -> np.ndarray:
+    """Rows of values at the bands' edges, interpolated to every bin from `LOWEST_BIN` on."""
+    edges, values = _bands(top_bin)[0], values.astype(np.float32)
+    counts = np.diff(edges)
+    result = np.repeat(np.diff(values) / counts.astype(np.float32), counts, axis=1)
+    result *= np.arange(LOWEST_BIN, top_bin, dtype=np.float32) - np.repeat(edges[:-1].astype(np.float32), counts)
+    result += np.repeat(values[:, :-1], counts, axis=1)
+    return result
 
 
 def fit_gain(spectrum: np.ndarray, top_bin: int, duty: float, rough: bool) -> np.ndarray:
@@ -52,47 +69,40 @@ def fit_gain(spectrum: np.ndarray, top_bin: int, duty: float, rough: bool) -> np
         levels = np.log(means + 1e-30) + 0.5 / counts
     errors = (np.pi / np.sqrt(6) if rough else 1) / np.sqrt(counts * duty)
     gain = np.zeros(spectrum.shape, np.float32)
-    for out, level in zip(gain, levels, strict=True):
-        at_edges = np.exp(-np.interp(np.log(edges), np.log(centres), _smooth(level, errors, splines)) / 2)
-        out[LOWEST_BIN:top_bin] = np.interp(np.arange(LOWEST_BIN, top_bin), edges, at_edges)
+    fits = [np.interp(np.log(edges), np.log(centres), _smooth(level, errors, splines)) for level in levels]
+    gain[:, LOWEST_BIN:top_bin] = _between_edges(np.exp(-np.array(fits) / 2), top_bin)
     return gain
 
 
-def _exposure(weight: np.ndarray) -> np.ndarray:
-    """The mean power, at each of a slice's times, of unit noise that had this `weight`."""
-    fine = 16 * _SLICE
-    power = np.add.reduceat(weight**2, np.arange(fine) * len(weight) // fine) * fine / len(weight)
-    return scipy.fft.irfft(scipy.fft.rfft(power)[:_SLICE] * (1 - np.arange(_SLICE) / _SLICE), fine)[::16]
+def _coherence(spectrum: np.ndarray, top_bin: int, duty: float) -> np.ndarray | None:
+    """The real and imaginary parts of the coherence of A and E at the bands' edges. None if it is not significant."""
+    edges, centres, splines = _bands(top_bin)
+    pair = spectrum[:, :top_bin]
+    power = (pair.real**2 + pair.imag**2).sum(axis=0)
+    is_noise = power < 2 * _CLIP  # a line is polarised, and must not count
+    totals = np.add.reduceat(power * is_noise, edges[:-1]) / 2 + 1e-30
+    coherence = np.add.reduceat(pair[0] * pair[1].conj() * is_noise, edges[:-1]) / totals
+    weights = np.sqrt(2 * np.diff(edges) * duty)[:, None]
+    # Where a spline spans few bins, it is held near its neighbours, and so cannot follow a slow inspiral's harmonics.
+    stiffness = np.diff(np.eye(splines.shape[1]), axis=0) / _COHERENCE_STEP
+    measured = np.vstack([np.column_stack([coherence.real, coherence.imag]) * weights, np.zeros((len(stiffness), 2))])
+    fit = splines @ _least_squares(np.vstack([splines * weights, stiffness]), measured)
+    terms = splines.shape[1]
+    if covariance.gaussian_sigmas(np.sum((fit * weights) ** 2) / (2 * terms), terms) < _COHERENCE_THRESHOLD:
+        return None
+    return np.array([np.interp(np.log(edges), np.log(centres), part) for part in fit.T])
 
 
-def steady(spectrum: np.ndarray, weight: np.ndarray, first_bin: int, last_bin: int) -> bool:
-    """Level out, in place, noise that swings over months, as the Galactic foreground does. True if there was any.
-
-    `spectrum` has a mean power of 1, and `weight` is the weight that each sample had.
-    """
-    slices = (min(last_bin, spectrum.shape[1]) - first_bin) // _SLICE
-    if slices < 8:
-        return False
-    band = spectrum[:, first_bin : first_bin + slices * _SLICE]
-    tiles = scipy.fft.ifft(band.reshape(2, slices, _SLICE), norm="ortho")
-    seen = _exposure(weight)
-    first, last = np.flatnonzero(seen > 0.3)[[0, -1]]
-    x = np.clip(2 * (np.arange(_SLICE) - first) / (last - first) - 1, -1, 1)
-    polynomials = np.polynomial.chebyshev.chebvander(x, 2 + _SWING_DEGREE * (last - first) // _SLICE)
-    # Slow functions of time, orthonormal over the time that was observed, and without the constant.
-    basis = polynomials @ np.linalg.inv(np.linalg.qr(polynomials * seen[:, None], mode="r"))[:, 1:]
-    excess = (np.minimum(abs(tiles) ** 2 * np.mean(weight**2), _CLIP) - seen) * seen
-
-    centres = np.log(first_bin + (np.arange(slices) + 0.5) * _SLICE)
-    nodes = np.linspace(centres[0], centres[-1], max(2, int((centres[-1] - centres[0]) / 0.2)))
-    hats = np.maximum(1 - abs(centres[:, None] - nodes) / (nodes[1] - nodes[0]), 0)
-    hats = hats[:, hats.sum(axis=0) > 0]
-    inverse = np.linalg.pinv(hats)
-    coefficients = inverse @ (excess @ basis)  # (channel, node, function)
-    surprise = (coefficients**2).mean(axis=(0, 2)) / (inverse**2).sum(axis=1)
-    if surprise.max() < 4:
-        return False
-    shrunk = coefficients * np.clip(1 - 1 / surprise, 0, 1)[:, None]
-    level = np.clip(1 + hats @ shrunk @ basis.T * seen, 0.1, 10)
-    band[:] = scipy.fft.fft(tiles / np.sqrt(level).astype(np.float32), norm="ortho").reshape(2, -1)
+def decorrelate(spectrum: np.ndarray, top_bin: int, duty: float) -> bool:
+    """Whiten in place with the 2×2 spectral matrix, where each channel is white by itself. True if that was needed."""
+    for done in range(_COHERENCE_ROUNDS):
+        if (coherence := _coherence(spectrum, top_bin, duty)) is None:
+            return done > 0
+        largest = np.hypot(*coherence)
+        matrix = np.array([np.ones_like(largest), 0 * largest, *coherence / np.maximum(largest / 0.99, 1)])
+        gain = covariance.inverse_root(covariance.logarithm(matrix))
+        covariance.multiply(_between_edges(gain, top_bin), spectrum[:, LOWEST_BIN:top_bin])
+        if largest.max() < 0.5:
+            break
+        spectrum *= fit_gain(spectrum, top_bin, duty, rough=True)
     return True

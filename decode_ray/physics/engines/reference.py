@@ -5,8 +5,9 @@ import math
 
 import numpy as np
 import scipy.fft
+import scipy.signal
 
-from decode_ray.compute.device import Array, Device
+from decode_ray.compute.device import Array, Device, to_host
 from decode_ray.compute.resampling import kaiser_sinc, mirrored
 from decode_ray.config.physics import Simulation, Source
 from decode_ray.physics.engines.stock import StockResponse, StockWaveform
@@ -23,6 +24,7 @@ from decode_ray.physics.windows import roll_off, smoothstep
 
 _LAGRANGE_PASSBAND = 0.28  # of the sampling rate: lisa-on-gpu's interpolation is good to 2e-4 below it
 _SLOW_HZ = 4e-4
+_FILTER_REACH = 8
 
 
 class ReferenceEngine:
@@ -82,22 +84,19 @@ class ReferenceEngine:
     def _few_strain(self, source: Source, inspiral: Inspiral, top_hz: float, cadence_s: float, samples: int) -> Array:
         """FEW's waveform, summed at a rate at which no harmonic folds into the band, then filtered down."""
         xp, nyquist_hz = self._device.xp, self._simulation.sampling.nyquist_hz
-        finer = min(4, math.ceil((top_hz + nyquist_hz) * cadence_s))
+        finer = math.ceil((top_hz + nyquist_hz) * cadence_s)
+        lasts = min(samples, math.ceil(inspiral.knots_s[-1] / cadence_s) + 2 * _FILTER_REACH)
         with integrating(self._few.integrator):
-            strain = xp.asarray(self._few(source, cadence_s / finer, samples * finer))
+            strain = xp.asarray(self._few(source, cadence_s / finer, lasts * finer))
         if inspiral.plunges:
             start, stop = (max(0, int(time_s * finer / cadence_s)) for time_s in plunge_fade(inspiral))
             times_s = np.arange(start, min(stop + 2, len(strain))) * cadence_s / finer
             fade_out(strain[start : start + len(times_s)], inspiral, times_s, self._device)
-        if finer == 1:
-            return strain
-        offsets = np.arange(-8 * finer, 8 * finer + 1)
-        weights = kaiser_sinc(offsets, 0.5 / finer, 8 * finer, 10)
-        weights = xp.asarray(weights / weights.sum())
-        filtered = xp.empty(samples, np.complex128)
-        filtered.real = xp.convolve(strain.real, weights, "same")[::finer]
-        filtered.imag = xp.convolve(strain.imag, weights, "same")[::finer]
-        return filtered
+        if finer > 1:
+            reach = _FILTER_REACH * finer
+            weights = kaiser_sinc(np.arange(-reach, reach + 1), 0.5 / finer, reach, 10)
+            strain = xp.asarray(scipy.signal.resample_poly(to_host(strain), 1, finer, window=weights / weights.sum()))
+        return xp.pad(strain, (0, samples - lasts))
 
     def _band_limited(self, series: Array, missing: int, top_hz: float, rate: int) -> Array:
         """Remove what lies past the Nyquist frequency, and the false tone that lies above the last harmonic.

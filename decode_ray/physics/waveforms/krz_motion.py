@@ -120,7 +120,13 @@ def _differentiate_in_place(values: np.ndarray, weights: np.ndarray) -> None:
 
 
 def radiate(
-    spacetime: Spacetime, knots: np.ndarray, spline: np.ndarray, view: np.ndarray, step: float, samples: int, start: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    spacetime: Spacetime,
+    knots: np.ndarray,
+    spline: np.ndarray,
+    view: np.ndarray,
+    step: float,
+    samples: int,
+    start: tuple[float, float, float] = (0.0, 0.0, 0.0),
 ) -> np.ndarray:
     """h₊ + i h× = d²/dt² (x · view)², in units of μ / D, from the angles ψ, χ and α of `start` at t = 0.
 

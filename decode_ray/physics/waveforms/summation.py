@@ -26,6 +26,7 @@ from decode_ray.physics.windows import roll_off, smoothstep
 _BLOCKS_PER_YEAR = 512
 _BLOCKS_PER_KNOT = 8
 _MOST_HARMONICS = 32
+_SHORTEST_FADE_S = 600.0  # a quicker one would leak harmonics from above the Nyquist frequency into the band
 _TILE = 512
 _COS, _SIN, _COS_N, _SIN_N, _A, _B, _C, _SCRATCH = (_TILE * k for k in range(8))
 
@@ -143,9 +144,9 @@ def top_frequency_hz(inspiral: Inspiral) -> float:
 
 
 def plunge_fade(inspiral: Inspiral) -> tuple[float, float]:
-    """When the last orbit starts and ends. The waveform fades over it, since a sudden stop would be a glitch."""
+    """When the waveform starts and stops fading: over its last orbit, since a sudden stop would be a glitch."""
     end_s = inspiral.knots_s[-1]
-    return end_s - 2 * np.pi / inspiral.state(np.array([end_s])).rates.sum(), end_s
+    return end_s - max(2 * np.pi / inspiral.state(np.array([end_s])).rates.sum(), _SHORTEST_FADE_S), end_s
 
 
 def fade_out(strain: Array, inspiral: Inspiral, times_s: np.ndarray, device: Device) -> None:
