@@ -1,4 +1,5 @@
 import inspect
+import os
 import re
 import shlex
 import subprocess
@@ -37,6 +38,13 @@ def test_each_command_is_a_function_with_its_flags(name):
         ("generate --out x --config missing.yaml", "missing.yaml"),
         ("generate --out x --instrument.orbit nowhere.h5", "nowhere.h5"),
         ("generate --out x --train 0 --validation 0 --test 0", "all 0"),
+        ("generate --out x --prior.log10_mass_msun 4 5", "start it at 4.68"),
+        ("generate --out x --prior.log10_mass_msun 9 10", "end it at 9.01"),
+        ("generate --out x --config paper --config demo", "--config is given twice"),
+        ("generate --out x --train true", "counts.train"),
+        ("calibrate --model pretrained:default", "--out"),
+        ("calibrate --model m --records 2.5", "whole number"),
+        ("robustness --cases windy", "windy"),
         ("train --data nowhere --out x", "nowhere"),
         ("train --data d --out x --register a/b", "--register"),
         ("evaluate --model m --data nowhere --out x", "nowhere"),
@@ -44,6 +52,7 @@ def test_each_command_is_a_function_with_its_flags(name):
         ("detect a.h5 --model models:/nobody@champion", "nobody"),
         ("detect a.h5 --fpr 0", "--fpr"),
         ("detect a.h5 --fpr 1e-9", "resolve"),
+        ("detect a.h5 --fpr 1e-4", "--records 23025 --out"),
         ("simulate --out x.h5 --no-noise", "--source"),
         ("inspect nowhere", "nowhere"),
         ("benchmark --only everything", "everything"),
@@ -81,3 +90,30 @@ def test_documented_commands_parse_and_links_lead_somewhere(page):
             {key.removeprefix(SETTING): value for key, value in given.items() if key.startswith(SETTING)}
         )
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--seed 010", 10),
+        ("--seed 008", 8),
+        ("--seed 9007199254740993", 2**53 + 1),
+        ("--train 0100", 100),
+        ("--train 1e3", 1000),
+        ("--prior.y0 -1e-1 1", [-0.1, 1]),
+        ("--prior.y0 -1 -.5", [-1, -0.5]),
+    ],
+)
+def test_numbers_are_decimal(flags, expected):
+    given = parse(["generate", "--out", "x", *flags.split()])
+    assert [value for key, value in given.items() if key.startswith(SETTING)] == [expected]
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_reader_that_leaves_early_is_no_crash(flags):
+    reading, writing = os.pipe()
+    os.close(reading)
+    words = [sys.executable, "-m", "decode_ray", "inspect", "pretrained:paper", *flags]
+    finished = subprocess.run(words, stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert (finished.returncode, finished.stderr) == (141, "")

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 import decode_ray
 from decode_ray.cli.commands import COMMANDS
-from decode_ray.cli.output import show
+from decode_ray.cli.output import shown
 from decode_ray.cli.parser import SETTING, parse
 from decode_ray.compute.memory import keep_freed_memory
 from decode_ray.config.settings import load_settings
@@ -31,8 +31,18 @@ def _guarded_stdout() -> Iterator[TextIO]:
             os.dup2(real.fileno(), 1)
 
 
-def _run(arguments: Sequence[str]) -> int:
-    given = parse(arguments)
+def _status(result: Any) -> int:
+    """Name what went wrong in a result's rows, and give the exit code."""
+    rows = result if isinstance(result, list) else []
+    for row in rows:
+        for key in row.keys() & {"error", "report_error"}:
+            say(f"error: {row['file']}: {row[key]}")
+    if any("error" in row for row in rows):
+        return 2
+    return int(any("report_error" in row or row.get("within_bounds") is False for row in rows))
+
+
+def _run(given: dict[str, Any]) -> int:
     name, as_json = given.pop("command"), given.pop("json", False)
     command = COMMANDS[name]
     if command.settings:
@@ -41,26 +51,33 @@ def _run(arguments: Sequence[str]) -> int:
     keep_freed_memory()
     with _guarded_stdout() as stdout:
         result: Any = getattr(decode_ray, name)(**given)
-        if as_json:
-            print(json.dumps(result, indent=2, allow_nan=False), file=stdout)
-        else:
-            show(result, command.columns, stdout)
-    rows = result if isinstance(result, list) else []
-    for row in rows:
-        if "error" in row:
-            say(f"error: {row['file']}: {row['error']}")
-    return 2 if any("error" in row for row in rows) else int(any(row.get("within_bounds") is False for row in rows))
+        stdout.write(
+            json.dumps(result, indent=2, allow_nan=False) + "\n" if as_json else shown(result, command.columns, stdout)
+        )
+    return _status(result)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """A batch system's signal cleans up as Ctrl-C does. It may be sent again, which must not cut that short."""
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    raise KeyboardInterrupt
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    signal.signal(
-        signal.SIGTERM, signal.default_int_handler
-    )  # so that a batch system's signal cleans up as Ctrl-C does
+    earlier, resumes = signal.signal(signal.SIGTERM, _interrupt), False
     try:
-        return _run(sys.argv[1:] if arguments is None else arguments)
+        given = parse(sys.argv[1:] if arguments is None else arguments)
+        resumes = COMMANDS[given["command"]].resumes and (given["command"] != "robustness" or "out" in given)
+        return _run(given)
     except (UserError, RunError) as error:
         say(f"error: {error}")
         return 2 if isinstance(error, UserError) else 1
     except KeyboardInterrupt:
-        say("Interrupted. What was finished is kept, and the same command goes on from there.")
+        say("Interrupted." + " What was finished is kept, and the same command goes on from there." * resumes)
         return 130
+    except BrokenPipeError:  # the reader, such as head, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 141
+    finally:
+        if signal.getsignal(signal.SIGTERM) is _interrupt:
+            signal.signal(signal.SIGTERM, earlier)

@@ -18,6 +18,7 @@ class Command:
     settings: tuple[str, ...] = ()
     preset: str | None = None
     columns: tuple[str, ...] = ()  # to show, of a result that is a list
+    resumes: bool = False  # whether it goes on from where it was interrupted, given the same `--out` or `--model`
 
 
 def _path(help: str, metavar: str = "URI", required: bool = True) -> dict[str, Any]:
@@ -44,24 +45,28 @@ COMMANDS = {
         {"--out": _path("where to write (default: demo)", "DIR", required=False)},
         (*_RECIPE, "counts", "network", "training", "resources"),
         preset="demo",
+        resumes=True,
     ),
     "generate": Command(
         "make, resume or grow a dataset",
         "pipelines.generate",
         {"--out": _path("the dataset")},
         (*_RECIPE, "counts", "resources"),
+        resumes=True,
     ),
     "train": Command(
         "train a network",
         "pipelines.train",
         _DATA | {"--out": _path("the model's folder")} | _REGISTER,
         ("network", "training", "resources"),
+        resumes=True,
     ),
     "tune": Command(
         "search the network's shape",
         "pipelines.tune",
         _DATA | {"--out": _path("the sweep's folder")} | _REGISTER,
         ("network", "training", "search", "resources"),
+        resumes=True,
     ),
     "evaluate": Command(
         "measure a model's detection rates, and write a report",
@@ -77,7 +82,8 @@ COMMANDS = {
         {"files": {"nargs": "+", "metavar": "FILE"}}
         | _DEFAULT_MODEL
         | _FPR
-        | {"--report": _path("write a page on each file here", "DIR", required=False)},
+        | {"--report": _path("write a page on each file here", "DIR", required=False)}
+        | {"--streams": {"nargs": "+", "metavar": "NAME", "help": "the groups to add up, in a file such as Yorsh's"}},
         columns=("file", "score", "false_alarm_probability", "detected", "lines"),
     ),
     "simulate": Command(
@@ -85,8 +91,8 @@ COMMANDS = {
         "commands.simulate",
         {
             "--out": _path("the HDF5 file", "FILE"),
-            "--source": _path("a JSON file; without one, the observation is noise", "FILE", required=False),
-            "--snr": _number(float, "set the distance so as to give this SNR"),
+            "--source": {"nargs": "+", "metavar": "FILE", "help": "JSON; several add up; without one, it is noise"},
+            "--snr": _number(float, "set each source's distance so as to give this SNR"),
             "--no-noise": _switch("the signal alone"),
             "--plot": {"nargs": "?", "const": True, "metavar": "FILE", "help": "draw it too (default: beside --out)"},
         },
@@ -104,6 +110,7 @@ COMMANDS = {
         {"--model": _path(_MODEL, "MODEL"), "--records": _number(int, "records in all (default: 1000)")}
         | {"--out": _path("calibrate a copy in this folder, and leave the model as it is", "DIR", required=False)},
         ("resources",),
+        resumes=True,
     ),
     "robustness": Command(
         "check detect's false-alarm rate on disturbed noise",
@@ -117,6 +124,7 @@ COMMANDS = {
         | _FPR,
         ("resources",),
         columns=("name", "case", "false_alarms", "tpr", "no_verdict"),
+        resumes=True,
     ),
     "sensitivity": Command(
         "compare a track model with the loudest track and the paper's network, on fresh samples",
@@ -127,6 +135,7 @@ COMMANDS = {
         | {"--records": _number(int, "noise records (default: 10000)")}
         | {"--seed": _number(int, "default: 2027")},
         ("resources",),
+        resumes=True,
     ),
     "verify": Command(
         "compare the two engines, on hard sources and on draws from the prior",
@@ -153,5 +162,6 @@ COMMANDS = {
         },
         ("seed", "resources"),
         preset="paper",
+        resumes=True,
     ),
 }

@@ -31,13 +31,16 @@ def _table(rows: list[dict[str, Any]], columns: tuple[str, ...]) -> Table:
     return table
 
 
-def show(result: dict[str, Any] | list[dict[str, Any]], columns: tuple[str, ...], file: TextIO) -> None:
+def shown(result: dict[str, Any] | list[dict[str, Any]], columns: tuple[str, ...], file: TextIO) -> str:
+    """The text to write to `file`, as wide as it is if it is a terminal."""
     console = Console(file=file, markup=False, highlight=False, emoji=False, width=None if file.isatty() else 400)
-    if isinstance(result, dict):
-        for name, value in flatten(result):
-            console.print(f"{name}: {_cell(value)}", soft_wrap=True)
-        return
-    console.print(_table(result, columns))
-    for row in result:
-        if row.get("detected") and row["tracks"]:
-            console.print(f"\nThe strongest tracks in {row['file']}:", _table(row["tracks"], tuple(row["tracks"][0])))
+    with console.capture() as captured:
+        if isinstance(result, dict):
+            for name, value in flatten(result):
+                console.print(f"{name}: {_cell(value)}", soft_wrap=True)
+        else:
+            console.print(_table(result, columns))
+            for row in result:
+                if row.get("detected") and (tracks := row["tracks"]):
+                    console.print(f"\nThe strongest tracks in {row['file']}:", _table(tracks, tuple(tracks[0])))
+    return captured.get()

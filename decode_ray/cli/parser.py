@@ -2,14 +2,14 @@
 
 import argparse
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-import yaml
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from decode_ray.cli.commands import COMMANDS, Command
+from decode_ray.config.reading import NUMBER, scalar
 from decode_ray.config.settings import Settings, presets
 from decode_ray.errors import UserError
 
@@ -30,19 +30,39 @@ def _leaves(model: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Fie
             yield f"{prefix}{name}", field
 
 
+class _Once(argparse.Action):
+    """A flag that names one thing. Given twice, argparse would drop the first without a word."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        if self.dest in namespace:
+            parser.error(f"{option_string} is given twice")
+        setattr(namespace, self.dest, values)
+
+
 def _scalar(text: str) -> Any:
-    """A number, a truth value or null, as a settings file would read it. Anything else is left for pydantic."""
-    try:
-        value = yaml.safe_load(text)
-    except yaml.YAMLError:
-        return text
-    return value if value is None or isinstance(value, int | float) else text
+    return scalar(text.strip())
+
+
+def _typed(kind: type) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not isinstance(value := _scalar(text), int | kind):
+            raise argparse.ArgumentTypeError(f"{text.strip()!r} is not a {'whole ' * (kind is int)}number")
+        return kind(value)
+
+    return number
+
+
+def _completed(how: dict[str, Any]) -> dict[str, Any]:
+    if "type" in how:
+        return how | {"type": _typed(how["type"])}
+    return {"action": "extend" if how.get("nargs") == "+" else _Once} | how
 
 
 def _add_settings(parser: argparse.ArgumentParser, command: Command) -> None:
     common, rest = parser.add_argument_group("common settings"), parser.add_argument_group("further settings")
     default = f" (default: {command.preset})" if command.preset else ""
-    common.add_argument("--config", metavar="FILE|PRESET", help=f"YAML, or one of {', '.join(presets())}{default}")
+    text = f"YAML, or one of {', '.join(presets())}{default}"
+    common.add_argument("--config", action=_Once, metavar="FILE|PRESET", help=text)
     taken = set(command.flags)
     for path, field in _leaves(Settings):
         if path.split(".")[0] not in command.settings:
@@ -84,8 +104,11 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
             **options,
         )
         for flag, how in command.flags.items():
-            sub.add_argument(flag, **how)
+            sub.add_argument(flag, **_completed(how))
         sub.add_argument("--json", action="store_true", help="print the result as JSON")
         if command.settings:
             _add_settings(sub, command)
-    return vars(parser.parse_args(arguments))
+    # argparse takes -1e-1 for a flag, unless a blank hides its sign.
+    return vars(
+        parser.parse_args([f" {word}" if word[:1] == "-" and NUMBER.match(word) else word for word in arguments])
+    )

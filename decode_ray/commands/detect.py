@@ -7,7 +7,7 @@ from typing import Any
 from decode_ray.commands.models import Model, opened
 from decode_ray.detection.detector import Detector
 from decode_ray.detection.scan import Verdict, check_resolution, scan
-from decode_ray.errors import UserError
+from decode_ray.errors import RunError, UserError
 from decode_ray.features.record import Record
 from decode_ray.storage.detectors import load_detector
 from decode_ray.storage.folder import Folder
@@ -30,8 +30,12 @@ def detect(
     model: Model = "pretrained:default",
     fpr: float = 0.01,
     report: str | Path | None = None,
+    streams: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
-    """One result a file, in order. That of a file that cannot be used has an `error`, and None for its score."""
+    """One result a file, in order. That of a file that cannot be used has an `error`, and None for its score.
+
+    A page that cannot be written leaves a `report_error` beside the score.
+    """
     if not 0 < fpr < 1:
         raise UserError(f"--fpr must lie between 0 and 1, not {fpr}")
     with opened(model) as folder:
@@ -42,7 +46,7 @@ def detect(
     names: set[str] = set()
     for file in map(str, [files] if isinstance(files, str | Path) else files):
         try:
-            record = read_observation(file, detector.card.recipe.sampling.cadence_s)
+            record = read_observation(file, detector.card.recipe.sampling.cadence_s, streams)
             verdict = scan(detector, record, fpr)
         except UserError as error:
             unscored = dict.fromkeys(("score", "false_alarm_probability", "detected"))
@@ -52,6 +56,10 @@ def detect(
         if pages is not None:
             name = Path(file).name if Path(file).name not in names else f"{Path(file).name}-{len(results)}"
             names.add(name)
-            pages.write(f"{name}.html", _page(file, detector, record, verdict).encode())
-            results[-1]["report"] = str(pages / f"{name}.html")
+            try:
+                pages.check_replaceable(f"{name}.html", "<h2>Spectrum and gaps</h2>", "--report")
+                pages.write(f"{name}.html", _page(file, detector, record, verdict).encode(errors="replace"))
+                results[-1]["report"] = str(pages / f"{name}.html")
+            except (UserError, RunError) as error:
+                results[-1]["report_error"] = str(error)
     return results

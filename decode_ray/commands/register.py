@@ -14,7 +14,7 @@ from decode_ray.errors import RunError, UserError
 from decode_ray.evaluation.rates import low_fpr_tpr
 from decode_ray.storage.dataset import Dataset
 from decode_ray.storage.folder import Folder
-from decode_ray.storage.model import read_description
+from decode_ray.storage.model import holds_same_weights, read_background, read_description
 from decode_ray.tracking import registry
 from decode_ray.tracking.runs import Run, Tracker
 
@@ -25,7 +25,12 @@ def check_name(name: str | None) -> None:
 
 
 def _beats(model: Folder, champion: Folder) -> bool:
-    """Whether `model` does better on its own validation rows. The champion is scored on them if it never was."""
+    """Whether `model` does better on its own validation rows. The champion is scored on them if it never was.
+
+    Of two with the same weights, the one with more calibration records is the better.
+    """
+    if holds_same_weights(model, champion) and len(read_background(model)) > len(read_background(champion)):
+        return True
     ours, theirs = read_description(model)["notes"], read_description(champion)["notes"]
     if ours["validation_identity"] == theirs["validation_identity"]:
         return bool(ours["objective"] > theirs["objective"])
@@ -51,7 +56,7 @@ def publish(run: Run, model: Folder, name: str | None) -> dict[str, Any]:
     registry.log_model(run, model)
     if name is None:
         return {}
-    result = run.tracker.attempt(lambda: registry.register(run, model, name, lambda champion: _beats(model, champion)))
+    result = run.tracker.attempt(lambda: registry.register(run, model, name, _beats))
     if result is None:
         raise RunError(
             f"the model is saved in {model}, but MLflow failed ({run.tracker.failure}). Once it is back, run: "

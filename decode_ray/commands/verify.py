@@ -12,7 +12,7 @@ from decode_ray.config.settings import Settings
 from decode_ray.console import progress
 from decode_ray.physics.agreement import compare, share_above_last_harmonic
 from decode_ray.physics.engines import make_engine
-from decode_ray.physics.prior import draw_source
+from decode_ray.physics.prior import check_prior, draw_source
 
 _MOST_ABOVE = 1e-3
 
@@ -25,6 +25,7 @@ def hard_sources() -> dict[str, Source]:
 
 def verify(draws: int = 30, settings: Settings | None = None) -> list[dict[str, Any]]:
     settings = settings or Settings()
+    check_prior(settings.prior, settings.simulation)
     rng, instrument = np.random.default_rng(settings.seed), settings.instrument
     sources = hard_sources() | {f"draw {number}": draw_source(settings.prior, rng) for number in range(draws)}
     engines = [

@@ -25,6 +25,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from decode_ray.compute.caching import compiled
+
 ROW, ROWS, LANE, LANES = 0, 1, 0, 1
 GPU_LANES = 256
 
@@ -44,7 +46,7 @@ class kernel:
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = function
-        self.on_cpu = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+        self.on_cpu = compiled(function, nogil=True, **_OPTIONS)
 
     @functools.cached_property
     def on_gpu(self) -> Any:

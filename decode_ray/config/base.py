@@ -32,8 +32,9 @@ class Frozen(BaseModel):
 
     def changed(self, *changes: Mapping[str, Any]) -> Self:
         """A validated copy with `changes`, whose keys may be nested or dotted, as `prior.spin` is."""
-        values = self.model_dump(exclude_unset=True)
-        for path, value in (pair for change in changes for pair in flatten(change)):
+        pairs = [pair for change in changes for pair in flatten(change)]
+        values = self._kept(dict(pairs))
+        for path, value in pairs:
             *parents, leaf = path.split(".")
             branch = values
             for parent in parents:
@@ -42,6 +43,15 @@ class Frozen(BaseModel):
                     raise UserError(f"setting {path}: {parent} has no parts")
             branch[leaf] = value
         return self.parse(values)
+
+    def _kept(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """The values that were given, and that still hold beside these dotted `changes`."""
+        values = self.model_dump(exclude_unset=True)
+        for name in values:
+            if isinstance(part := getattr(self, name), Frozen):
+                own = {path.partition(".")[2]: value for path, value in changes.items() if path.startswith(f"{name}.")}
+                values[name] = part._kept(own)
+        return values
 
     def part[Part: "Frozen"](self, kind: type[Part]) -> Part:
         """The fields that these settings share with `kind`."""

@@ -1,6 +1,7 @@
 """Settings of the sources and the instrument. The defaults are Tables 1 and 2 of the paper."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -96,14 +97,17 @@ class Sampling(Frozen):
         return self
 
 
-_TAIJI = {"arm_length_m": 3e9, "oms_noise_m": 8e-12}
+_DESIGNS = {
+    "lisa": {"arm_length_m": 2.5e9, "oms_noise_m": 15e-12},
+    "taiji": {"arm_length_m": 3e9, "oms_noise_m": 8e-12},
+}
 BUILT_IN_ORBITS = ("equal-arm", "keplerian", "esa-trailing")
 
 
 class Instrument(Frozen):
     name: Literal["lisa", "taiji"] = setting("lisa", "sets the arm length and noise levels that are not given")
-    arm_length_m: float = setting(2.5e9, "mean arm length", ge=1e8, le=5e9)
-    oms_noise_m: Positive = setting(15e-12, "optical metrology noise, per root hertz")
+    arm_length_m: float = setting(_DESIGNS["lisa"]["arm_length_m"], "mean arm length", ge=1e8, le=5e9)
+    oms_noise_m: Positive = setting(_DESIGNS["lisa"]["oms_noise_m"], "optical metrology noise, per root hertz")
     acceleration_noise_m_s2: Positive = setting(3e-15, "test-mass acceleration noise, per root hertz")
     orbit: str = setting("equal-arm", f"{', '.join(BUILT_IN_ORBITS)}, or the path of a lisaorbits file")
     tdi: Annotated[Literal["1.5", "2.0"], BeforeValidator(lambda v: "2.0" if str(v) == "2" else str(v))] = setting(
@@ -114,7 +118,12 @@ class Instrument(Frozen):
     @model_validator(mode="before")
     @classmethod
     def _fill_design(cls, values: Any) -> Any:
-        return _TAIJI | values if isinstance(values, dict) and values.get("name") == "taiji" else values
+        return _DESIGNS.get(str(values.get("name")), {}) | values if isinstance(values, dict) else values
+
+    def _kept(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Another name brings its own design, in place of the values that were this one's."""
+        design = _DESIGNS[self.name] if "name" in changes else {}
+        return {key: value for key, value in super()._kept(changes).items() if value != design.get(key)}
 
 
 class Waveform(Frozen):

@@ -5,11 +5,11 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import Field, model_validator
 
-from decode_ray.config.base import Frozen, setting
+from decode_ray.config.base import Frozen, flatten, setting
 from decode_ray.config.physics import Bounds, Positive, Prior, Sampling, Simulation
+from decode_ray.config.reading import read_yaml, without_repeats
 from decode_ray.errors import UserError
 
 SPLITS = ("train", "validation", "test")
@@ -163,15 +163,16 @@ def load_settings(config: str | Path | None = None, changes: dict[str, Any] | No
     """
     values: Any = {}
     if config is not None:
-        file = resources.files(__package__) / "presets" / f"{config}.yaml" if config in presets() else Path(config)
+        shipped = resources.files(__package__) / "presets" / f"{config}.yaml"
         try:
-            values = yaml.safe_load(file.read_bytes()) or {}
+            values = read_yaml((shipped if config in presets() else Path(config).expanduser()).read_bytes()) or {}
+            if not isinstance(values, dict):
+                raise UserError("it must hold a mapping of settings")
+            without_repeats(flatten(values))
         except OSError:
             raise UserError(f"--config {config} is neither a file nor a preset ({', '.join(presets())})") from None
-        except yaml.YAMLError as error:
-            raise UserError(f"{config} is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(values, dict):
-        raise UserError(f"{config} must hold a mapping of settings")
+        except UserError as error:
+            raise UserError(f"{config}: {error}") from None
     preset = values.pop("preset", None)
     if preset is not None and preset not in presets():
         raise UserError(f"{config}: preset {preset} is not one of {', '.join(presets())}")

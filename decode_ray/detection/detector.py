@@ -42,6 +42,23 @@ class Card(Frozen):
         ignored = () if self.network.input == "tracks" else ("features.tracks",)
         return [text for text in differences if text.startswith(reads) and not text.startswith(ignored)]
 
+    def cautions(self, recipe: Recipe, split: str, rows: int) -> list[str]:
+        """Why the scores of a split's `rows` rows are no fair test of this model, or no test on its own instrument."""
+        used = {"train": (self.train_rows, "trained"), "validation": (self.validation_rows, "chosen")}
+        cautions = []
+        if (
+            split in used and recipe.seed == self.recipe.seed
+        ):  # a row's noise depends on its seed, split and index alone
+            count, how = used[split]
+            same = "are rows" if not recipe.differences(self.recipe, "", "") else "have the noise of rows"
+            cautions.append(
+                f"{min(count, rows)} of these {rows} rows {same} that the model was {how} on, so its rates here are "
+                "too good. Use the test split, or another seed."
+            )
+        if differences := self.recipe.instrument.differences(recipe.instrument, "the model", "the dataset"):
+            cautions.append(f"The model was trained for another instrument: {'; '.join(differences)}.")
+        return cautions
+
 
 def resolve_network(network: Network, recipe: Recipe) -> Network:
     """The network with its input decided, checked against what a dataset of `recipe` holds."""

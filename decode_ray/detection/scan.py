@@ -1,5 +1,6 @@
 """A verdict on a whole record."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,10 +45,12 @@ class Verdict:
 def check_resolution(detector: Detector, fpr: float, windows: int = 1) -> None:
     floor = detector.false_alarm_probability(np.inf, windows)
     if floor > fpr:
+        needed = math.ceil(windows * math.log(0.1) / math.log1p(-fpr))
         raise UserError(
             f"--fpr {fpr:g} is below the {floor:.2g} that the model's {len(detector.background)} noise records resolve"
             + (f" over {windows} windows" if windows > 1 else "")
-            + ": raise it, or add records with decode-ray calibrate"
+            + f": raise it, or make a model that has more with decode-ray calibrate --model MODEL --records {needed} "
+            "--out FOLDER"
         )
 
 

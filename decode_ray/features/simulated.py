@@ -105,7 +105,7 @@ class Noise:
         if self._matrix is None and self._level is None and self.lost is None and not self._disturbances.red_noise_hz:
             return whitened.snr
         sampling, bins = self._simulation.sampling, slice(1, whitened.spectrum.shape[1])
-        design = sum(_spectra(sampling, self._instrument, 0.0))[bins]
+        design = np.add(*_spectra(sampling, self._instrument, 0.0))[bins]
         own, foreground = self._own[bins] / design, self._foreground[bins] / design
         factor = np.eye(2)[..., None] if self._matrix is None else self._matrix[..., bins]
         # Whiten again, by the Cholesky factor of the true spectral matrix over the design's spectrum.

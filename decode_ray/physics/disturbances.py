@@ -23,8 +23,8 @@ def gap_mask(sampling: Sampling, lost: float, rng: np.random.Generator) -> np.nd
     mask, per_day = np.zeros(sampling.samples, bool), DAY_S / sampling.cadence_s
     for start in np.arange(-rng.uniform(0, 14), len(mask) / per_day, 14) * per_day:
         mask[max(round(start), 0) : max(round(start + 7 / 24 * per_day), 0)] = True
-    while (missing := round(lost * len(mask)) - np.count_nonzero(mask)) > 0:
-        start = rng.integers(len(mask))
+    while (missing := round(lost * len(mask)) - int(np.count_nonzero(mask))) > 0:
+        start = int(rng.integers(len(mask)))
         mask[start : start + min(round(rng.uniform(1, 5) * per_day), missing)] = True
     return mask
 

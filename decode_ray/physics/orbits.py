@@ -67,7 +67,7 @@ def load_orbits(instrument: Instrument, duration_s: float) -> Orbits:
     as_shipped = instrument.name == "lisa" and instrument.arm_length_m == 2.5e9 and duration_s < 1820 * DAY_S
     if instrument.orbit == "keplerian" or (instrument.orbit == "equal-arm" and not as_shipped):
         return _compute(instrument, duration_s)
-    path = Path(instrument.orbit)
+    path = Path(instrument.orbit).expanduser()
     if instrument.orbit in _LISATOOLS_FILES:
         lisatools = importlib.util.find_spec("lisatools")  # found, not imported: that takes a second
         assert lisatools is not None

@@ -51,6 +51,7 @@ class Signal:
     unit: float
     top_frequency_hz: float
     sampling: Sampling
+    plunge_s: float = math.inf  # at the barycentre; infinite for a source that was not seen to plunge
 
     @property
     def decimation(self) -> int:

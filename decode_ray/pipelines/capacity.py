@@ -11,7 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from decode_ray.config.settings import Resources
 from decode_ray.errors import UserError
-from decode_ray.storage.folder import Folder
+from decode_ray.storage.folder import Folder, not_shared
 
 _GPU_BYTES_PER_ACTOR = 2.5e9  # with the track search, and some room for an audit
 
@@ -107,7 +107,4 @@ def check_visible(folder: Folder, name: str | None = None) -> None:
         if name is None:
             folder.remove(probe)
     if blind:
-        raise UserError(
-            f"{folder / name if name else folder} cannot be seen from the node at {', '.join(blind)}: "
-            "use a shared folder or an s3:// URI"
-        )
+        raise UserError(not_shared(folder / name if name else folder, ", ".join(blind)))

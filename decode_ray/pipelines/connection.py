@@ -4,11 +4,14 @@ import contextlib
 import logging
 import os
 import secrets
+import signal
 import socket
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import psutil
@@ -20,6 +23,7 @@ from decode_ray.config.settings import Resources
 from decode_ray.errors import UserError
 
 _TOKEN = secrets.token_hex(32)  # one a process, since Ray remembers the first that it reads
+_LONGEST_SCRATCH = 32  # bytes. A socket's path may have 103, and Ray adds up to 70.
 _SHARED_WITH_HOME = (".aws", ".cache", ".config", ".cupy", ".local", ".nv")
 
 
@@ -64,13 +68,45 @@ def loopback_only(scratch: str) -> Iterator[None]:
         yield
 
 
+def _init(address: str, **options: Any) -> None:
+    """`ray.init`, without the SIGTERM handler that it installs, which would exit before any run was closed."""
+    if threading.current_thread() is not threading.main_thread():  # Ray installs none from there
+        ray.init(address, **options)
+        return
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address, **options)
+    except SystemExit:  # the signal came while Ray's handler stood
+        raise KeyboardInterrupt from None
+    finally:
+        signal.signal(signal.SIGTERM, handler or signal.SIG_DFL)
+
+
+@contextlib.contextmanager
+def _scratch() -> Iterator[str]:
+    """A private folder in `RAY_TMPDIR`. Where its path is too long for Ray's sockets, a short link leads to it."""
+    parent = os.environ.get("RAY_TMPDIR") or "/tmp"
+    with contextlib.ExitStack() as stack:
+
+        def private(where: str) -> str:
+            try:
+                Path(where).mkdir(parents=True, exist_ok=True)
+                return stack.enter_context(tempfile.TemporaryDirectory("", "ray-", where, ignore_cleanup_errors=True))
+            except OSError as error:
+                raise UserError(f"cannot write Ray's files in {where}: {error.strerror}; set RAY_TMPDIR") from None
+
+        scratch = private(os.path.abspath(parent))
+        if len(os.fsencode(scratch)) > _LONGEST_SCRATCH:
+            os.symlink(scratch, scratch := f"{private('/tmp')}/link")
+        yield scratch
+
+
 @contextlib.contextmanager
 def _embedded(resources: Resources) -> Iterator[None]:
     earlier, home = set(psutil.Process().children(recursive=True)), str(Path.home())
-    parent = os.environ.get("RAY_TMPDIR", "/tmp")  # not TMPDIR, whose path may be too long for a socket's
-    with tempfile.TemporaryDirectory("", "ray-", parent, ignore_cleanup_errors=True) as scratch, loopback_only(scratch):
+    with _scratch() as scratch, loopback_only(scratch):
         try:
-            ray.init(
+            _init(
                 "local",
                 include_dashboard=False,
                 object_store_memory=resources.object_store_mb * 2**20,
@@ -99,7 +135,7 @@ def _joined(address: str) -> Iterator[None]:
         if address != "auto":  # Ray would retry a dead address for minutes
             host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        _init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(f"cannot join Ray at RAY_ADDRESS={address}: {str(error).splitlines()[0]}") from None
     try:

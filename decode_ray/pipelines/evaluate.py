@@ -10,7 +10,7 @@ import torch
 
 from decode_ray.commands.models import Model, opened
 from decode_ray.config.settings import SPLITS, Resources, Settings
-from decode_ray.console import progress
+from decode_ray.console import progress, say
 from decode_ray.detection.detector import Detector
 from decode_ray.errors import UserError
 from decode_ray.evaluation.efficiency import SOURCE_COLUMNS, Scored
@@ -25,6 +25,8 @@ from decode_ray.storage.detectors import load_detector, pack, unpack
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.shards import Shard, as_arrays, read_shard
 from decode_ray.tracking.runs import Tracker
+
+_TITLE = "Detection performance"
 
 
 class _Scorer:
@@ -79,8 +81,13 @@ def evaluate(
     with opened(model) as source:
         detector = load_detector(source)
     folder, tracker = Folder.for_output(out), Tracker()
+    folder.check_replaceable("report.html", f"<title>{_TITLE}</title>")
+    folder.check_replaceable("metrics.json", '"tpr_at_fpr"')
     scored = score_split(detector, dataset, split, (settings or Settings()).resources)
-    result = summarise(scored.signals, scored.noise)
+    cautions = detector.card.cautions(dataset.recipe, split, dataset.rows(split))
+    result: dict[str, Any] = summarise(scored.signals, scored.noise) | {"warnings": cautions}
+    for caution in cautions:
+        say(f"warning: {caution}")
     subject = {
         "model": str(model),
         "data": str(dataset.folder),
@@ -88,8 +95,9 @@ def evaluate(
         "data_identity": dataset.identity(split),
     }
     page = render(
-        "Detection performance",
+        _TITLE,
         [
+            *(Section("Warning", caution) for caution in cautions),
             *performance_sections(scored),
             Section("What was evaluated", table=settings_table(subject | dataset.recipe.flat())),
             Section("How the model was made", table=settings_table(detector.card.flat())),

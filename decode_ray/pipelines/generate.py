@@ -17,6 +17,7 @@ from decode_ray.console import progress, say
 from decode_ray.errors import RunError
 from decode_ray.features.samples import Draw, has_signal, sample_id
 from decode_ray.physics.orbits import load_orbits
+from decode_ray.physics.prior import check_prior
 from decode_ray.physics.waveforms import MARGIN_S
 from decode_ray.pipelines.capacity import actor_pool, check_visible, shrunk
 from decode_ray.pipelines.connection import connected
@@ -33,9 +34,12 @@ from decode_ray.storage.shards import Shard
 _SMALLEST_SHARD, _LARGEST_SHARD = 8, 128
 _DEATHS_PER_SOURCE = 2
 _FRUITLESS_ROUNDS = 6
+_LISTING_LAG_S = 70
 
 
 def check_inputs(recipe: Recipe) -> None:
+    if recipe.signal_fraction:
+        check_prior(recipe.prior, recipe.simulation)
     load_orbits(recipe.instrument, recipe.sampling.duration_s + MARGIN_S)
     if recipe.waveform.custom is not None:
         from decode_ray.physics.waveforms.custom import check_custom
@@ -99,6 +103,19 @@ def _fill(draft: Draft, resources: Resources) -> list[dict[str, Any]]:
                         deaths[draw] += 1
                     say(f"An actor failed, so the pool starts again on what is missing: {root_cause(error)}")
                     resources = shrunk(resources)
+                else:
+                    _await_shards(draft)
+
+
+def _await_shards(draft: Draft) -> None:
+    """Every shard was reported as written. A network disk may take a minute to show them; another disk never will."""
+    deadline_s = time.monotonic() + _LISTING_LAG_S
+    while (gap := next(draft.gaps(), None)) is not None:
+        if time.monotonic() > deadline_s:
+            raise RunError(
+                f"the workers wrote {gap.name}, but it is not in {draft.folder}: use a folder that all share"
+            )
+        time.sleep(1)
 
 
 def _passed(audit: dict[str, Any]) -> dict[str, Any]:

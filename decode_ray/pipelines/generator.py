@@ -9,6 +9,7 @@ from decode_ray.features.samples import Draw, SampleMaker, sample_id
 from decode_ray.physics.agreement import compare
 from decode_ray.physics.engines import make_engine
 from decode_ray.pipelines.watchdog import Reporter
+from decode_ray.storage.dataset import PLAN
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.shards import Shard, write_shard
 
@@ -25,6 +26,7 @@ class Generator:
     def __init__(
         self, folder: Folder, recipe: Recipe, on_gpu: bool, fatal: Collection[Draw], ledger: Any, timeout_s: float
     ) -> None:
+        folder.check_shared(PLAN)  # a node may have joined since the driver looked
         self._folder, self._report = folder, Reporter(ledger)
         self._timeout_s = timeout_s * (_SLOWER if recipe.engine == "reference" else 1)
         self._grace_s = _COMPILING_S

@@ -16,6 +16,7 @@ from decode_ray.pipelines.connection import connected
 from decode_ray.pipelines.pool import persist
 from decode_ray.storage.dataset import digest
 from decode_ray.storage.folder import Folder
+from decode_ray.storage.provenance import PHYSICS_VERSION
 
 type Columns = dict[str, np.ndarray]
 _ROWS_PER_TASK = 50
@@ -50,7 +51,8 @@ def score_sets(
 ) -> dict[str, Columns]:
     """Each set's source columns, and a column of scores for each scorer. A finished set is kept in `cache`."""
     identities = {name: scorer.identity for name, scorer in scorers.items()}
-    files = {name: f"{digest([recipe.flat(), rows, identities])}.safetensors" for name, (recipe, rows) in sets.items()}
+    keys = {name: digest([recipe.flat(), rows, identities, PHYSICS_VERSION]) for name, (recipe, rows) in sets.items()}
+    files = {name: f"{key}.safetensors" for name, key in keys.items()}
     missing = {name: test_set for name, test_set in sets.items() if not cache.has(files[name])}
     tasks = [
         (name, range(start, min(start + _ROWS_PER_TASK, rows)))

@@ -14,7 +14,7 @@ from decode_ray.detection.detector import Card, resolve_network
 from decode_ray.detection.feeds import Blocks, make_feed
 from decode_ray.detection.network import TCN
 from decode_ray.detection.training import Feed, Progress, fit, standardise
-from decode_ray.storage.dataset import Dataset
+from decode_ray.storage.dataset import MANIFEST, Dataset
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.model import DESCRIPTION, read_description, write_model
 from decode_ray.storage.shards import Shard, as_arrays, read_shard
@@ -67,6 +67,7 @@ class Job:
     card: Card
     resident_mb: int
     threads: int
+    begun: tuple[Folder, str]  # a file that the driver wrote, which a node that has joined since must see too
 
     @property
     def columns(self) -> list[str]:
@@ -100,6 +101,8 @@ class Job:
 
         `train` is this worker's share of the training rows, if it is not to read them all itself.
         """
+        self.begun[0].check_shared(self.begun[1])
+        self.dataset.folder.check_shared(MANIFEST)
         torch.set_num_threads(self.threads)
         card, column, row_bytes = self.card, self.card.network.column, 4 * math.prod(self.card.shape)
 

@@ -33,7 +33,7 @@ def robustness(
 ) -> list[dict[str, Any]]:
     """In each case, the share of noise records and of signals at SNR 25–60 that `detect` calls detections.
 
-    A record that gets no verdict is not a detection. With `out`, the scores are kept there, and a later run adds to them.
+    A record that gets no verdict is not a detection. With `out`, the scores are kept, and a later run adds to them.
     """
     if min(records, signals) < 1:
         raise UserError("--records and --signals must be at least 1")

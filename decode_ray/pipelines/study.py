@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -91,7 +92,11 @@ class Study:
             file.write_bytes(out.read(STUDY))
         asha = optuna.pruners.SuccessiveHalvingPruner(search.grace_epochs, search.reduction_factor)
         self._study = optuna.create_study(
-            storage=f"sqlite:///{file}", study_name="decode-ray", direction="maximize", pruner=asha, load_if_exists=True
+            storage=f"sqlite:///{quote(str(file))}",
+            study_name="decode-ray",
+            direction="maximize",
+            pruner=asha,
+            load_if_exists=True,
         )
         running = self._study.get_trials(states=[TrialState.RUNNING])
         self._open = {trial.number: optuna.Trial(self._study, trial._trial_id) for trial in running}

@@ -36,6 +36,7 @@ def check_same(out: Folder, name: str, terms: Frozen) -> None:
 def begin(out: Folder, name: str, terms: Frozen, dataset: Dataset) -> None:
     check_visible(dataset.folder, MANIFEST)
     check_visible(out)
+    out.sweep()
     if not out.has(name):
         out.write_json(name, stamp() | {"terms": terms.model_dump(mode="json")})
 
@@ -58,7 +59,7 @@ def train(
             if workers > card.train_rows:
                 raise UserError(f"--workers is {workers}, but there are only {card.train_rows} training rows")
             begin(folder, "run.json", card, dataset)
-            job = Job(dataset, folder, card, resources.resident_mb, capacity.threads(workers))
+            job = Job(dataset, folder, card, resources.resident_mb, capacity.threads(workers), (folder, "run.json"))
             with training_run(tracker, folder, card.model_dump(mode="json")).running() as run:
                 run.tag("decode_ray.data", dataset.folder)
                 if not folder.has(DESCRIPTION):

@@ -22,7 +22,14 @@ from decode_ray.reporting.sweep import sweep_sections
 from decode_ray.storage.dataset import Dataset
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.lock import locked
-from decode_ray.storage.model import copy_model, read_description
+from decode_ray.storage.model import (
+    DESCRIPTION,
+    copy_model,
+    holds_same_weights,
+    read_background,
+    read_description,
+    write_background,
+)
 from decode_ray.tracking.runs import Run, Tracker
 
 
@@ -41,6 +48,16 @@ def _sweep(study: Study, base: Job, parent: Run, settings: Settings, at_once: in
         say(f"A trial failed: {cause}")
 
 
+def _keep_calibration(out: Folder, trials: list[dict[str, Any]]) -> int:
+    """Give an earlier winner what `calibrate` added to its copy in `out`, and return the most records that any has."""
+    models = [out / f"trials/{trial['number']}" for trial in trials if trial["state"] == "finished"]
+    added = read_background(out, to_mend=True)
+    for model in models:
+        if out.has(DESCRIPTION) and holds_same_weights(model, out) and len(added) > len(read_background(model, True)):
+            write_background(model, added)
+    return max(len(read_background(model, to_mend=True)) for model in models)
+
+
 def _conclude(study: Study, base: Job, parent: Run, settings: Settings) -> dict[str, Any]:
     """Calibrate the winner, copy it to the top of the sweep's folder, and write the report."""
     out, trials = base.out, study.trials()
@@ -55,7 +72,8 @@ def _conclude(study: Study, base: Job, parent: Run, settings: Settings) -> dict[
     if best is None:
         raise RunError(f"no trial in {out} finished: raise --trials, or choose another --out")
     winner = out / f"trials/{best['number']}"
-    extend_calibration(winner, base.card.training.calibration_records, settings.resources.changed({"workers": None}))
+    records = max(base.card.training.calibration_records, _keep_calibration(out, trials))
+    extend_calibration(winner, records, settings.resources.changed({"workers": None}))
     copy_model(winner, out)
     importances = study.importances()
     terms = Section("Settings", table=settings_table(base.card.flat() | settings.search.flat()))
@@ -85,6 +103,7 @@ def tune(
     space = Space(card, search)
     with locked(folder := Folder.for_output(out)):
         check_same(folder, "sweep.json", card)
+        folder.check_replaceable("report.html", "<title>Sweep ")
         tracker = Tracker()
         with connected(resources):
             capacity, each = Capacity.now(resources), search.workers_per_trial
@@ -95,7 +114,14 @@ def tune(
             run = tracker.start(f"tune {Path(folder.uri).name}", [folder.uri, card.flat(), "sweep"], card.flat())
             with run.running(), Study.open(folder, space, search, card.training.seed) as study:
                 at_once = max(1, min(workers // each, study.remaining))
-                base = Job(dataset, folder, card, resources.resident_mb, capacity.threads(at_once * each))
+                base = Job(
+                    dataset,
+                    folder,
+                    card,
+                    resources.resident_mb,
+                    capacity.threads(at_once * each),
+                    (folder, "sweep.json"),
+                )
                 gpu_share = capacity.gpus and math.floor(100 / math.ceil(at_once / capacity.gpus)) / 100
                 if study.remaining:
                     _sweep(study, base, run, settings, at_once, gpu_share)

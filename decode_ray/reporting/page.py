@@ -10,6 +10,8 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
+from decode_ray.storage.provenance import PICTURE_MARK
+
 BLUE, RED = "#0072B2", "#D55E00"
 # Okabe and Ito's colours, each with its own dashes and marker so that a page printed in grey still reads.
 STYLES: list[dict[str, Any]] = [
@@ -38,7 +40,7 @@ def canvas(columns: int = 1, rows: int = 1, height: float = 3.6, **options: Any)
 
 def picture(figure: Figure, kind: str = "png") -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=110)
+    figure.savefig(buffer, format=kind, dpi=110, metadata={"Creator": PICTURE_MARK})
     return buffer.getvalue()
 
 

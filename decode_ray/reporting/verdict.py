@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from decode_ray.config.physics import DAY_S, Sampling
 from decode_ray.detection.scan import Verdict
-from decode_ray.features.conditioning import gaps
+from decode_ray.features.conditioning import gaps, red_noise
 from decode_ray.features.record import CLEAN_BAND
 from decode_ray.reporting.page import BLUE, RED, Section, canvas
 
@@ -20,10 +20,13 @@ def _spectrum_figure(verdict: Verdict, channels: np.ndarray, sampling: Sampling)
     window = verdict.loudest
     figure, (spectrum, coverage) = canvas(1, 2, height=2.6, height_ratios=[5, 1])
     figure.set_figwidth(10)
-    series = gaps.bridged(channels, gaps.usable(~np.isnan(channels[0])), sampling.samples)
-    edges, measured = _log_bands(abs(np.fft.rfft(series[0])) ** 2, 16, 4000)
+    runs = gaps.usable(window.weight[: channels.shape[1]] > 0)
+    flat = red_noise.flattened(channels, runs, window.shelves)
+    edges, measured = _log_bands(abs(np.fft.rfft(gaps.bridged(flat, runs, sampling.samples)[0])) ** 2, 16, 4000)
     fitted = window.gain[0, edges[:-1]].astype(float) ** -2
-    scale = np.nanvar(channels[0]) / (np.sum(measured * np.diff(edges)) / sampling.duration_s)
+    fitted *= np.median(measured / fitted)
+    scale = np.var(flat[0, window.weight[: flat.shape[1]] > 0]) / (measured @ np.diff(edges) / sampling.duration_s)
+    scale = scale / red_noise.response(window.shelves, edges[:-1] / sampling.samples) ** 2
     spectrum.loglog(edges[:-1] / sampling.duration_s, measured * scale, color="#999999", linewidth=0.6, label="Record")
     spectrum.loglog(edges[:-1] / sampling.duration_s, fitted * scale, color="black", linewidth=1, label="Fitted noise")
     if window.listed_lines:

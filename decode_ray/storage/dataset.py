@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from decode_ray.config.base import flatten
 from decode_ray.config.settings import Counts, Recipe
 from decode_ray.errors import UserError
 from decode_ray.features.samples import signals_among
@@ -69,9 +70,10 @@ class Dataset:
 
     def identity(self, *splits: str) -> str:
         """The same for two datasets exactly when these splits hold the same rows, wherever they are stored."""
-        return digest(
-            [self.recipe.flat(), self.manifest.get("inputs"), [(split, self.rows(split)) for split in splits]]
-        )
+        # The settings as they were stored, so that a release which adds one leaves every identity as it was.
+        settings, rows = dict(flatten(self.manifest["settings"])), [(split, self.rows(split)) for split in splits]
+        physics = [self.manifest["physics_version"]] if "physics_version" in self.manifest else []
+        return digest([settings, self.manifest.get("inputs"), rows, *physics])
 
     def batches(self, split: str, columns: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
         """One shard at a time, in order."""

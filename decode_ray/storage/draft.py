@@ -11,7 +11,7 @@ from decode_ray.config.settings import Counts, Recipe
 from decode_ray.errors import RunError, UserError
 from decode_ray.storage.dataset import MANIFEST, PLAN, read_description
 from decode_ray.storage.folder import Folder
-from decode_ray.storage.provenance import stamp
+from decode_ray.storage.provenance import PHYSICS_VERSION, stamp
 from decode_ray.storage.shards import Shard, read_notes
 
 
@@ -20,7 +20,7 @@ def input_files(recipe: Recipe) -> dict[str, Path]:
     custom, orbit = recipe.waveform.custom or "", recipe.instrument.orbit
     named = [("waveform.custom", custom), ("waveform.custom", custom.rpartition(":")[0])]
     named += [] if orbit in BUILT_IN_ORBITS else [("instrument.orbit", orbit)]
-    return {setting: Path(path) for setting, path in named if Path(path).is_file()}
+    return {setting: file for setting, path in named if (file := Path(path).expanduser()).is_file()}
 
 
 def _digests(recipe: Recipe) -> dict[str, str]:
@@ -39,7 +39,14 @@ class Draft:
             self._manifest, _, self.finished = read_description(folder, MANIFEST)
         earlier = PLAN if folder.has(PLAN) else MANIFEST if self._manifest else None
         if earlier:
-            self._continue(*read_description(folder, earlier))
+            document, its_recipe, its_counts = read_description(folder, earlier)
+            self._continue(document, its_recipe, its_counts)
+            if document.get("physics_version", 1) != PHYSICS_VERSION and not self.is_finished():
+                raise UserError(
+                    f"{folder} holds signals of physics version {document.get('physics_version', 1)}, and this release "
+                    f"makes those of version {PHYSICS_VERSION}. It can be read, but not grown, resumed or repaired: "
+                    "run this command with a new --out"
+                )
         elif folder.sizes():
             raise UserError(f"{folder} is not empty, and is not a dataset: choose another --out")
         if not any(rows for _, rows in self.counts):
@@ -65,10 +72,12 @@ class Draft:
 
     def _description(self) -> dict[str, Any]:
         settings = self.recipe.model_dump(mode="json")
-        return stamp() | {"settings": settings, "inputs": self._inputs, "counts": self.counts.model_dump()}
+        rows = {"settings": settings, "inputs": self._inputs, "counts": self.counts.model_dump()}
+        return stamp() | {"physics_version": PHYSICS_VERSION} | rows
 
     def begin(self) -> list[str]:
         """Record what is to be made. Remove damaged shards, so that they are made again, and return their names."""
+        self.folder.sweep()
         listed = self._manifest.get("shards", {})
         damaged = [
             shard.name

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import socket
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,6 +22,10 @@ _PARTIAL = ".partial-"
 def in_ray_scratch(path: Path) -> bool:
     """Whether `path` is in the copy of a job's working directory that Ray makes, and later deletes."""
     return "runtime_resources" in path.parts and any(part.startswith("session_") for part in path.parts)
+
+
+def not_shared(what: object, nodes: str) -> str:
+    return f"{what} cannot be seen from the node at {nodes}: use a shared folder or an s3:// URI"
 
 
 @functools.cache
@@ -134,6 +139,16 @@ class Folder:
                 "mend the cause and run the same command again"
             ) from None
 
+    def check_replaceable(self, name: str, mark: str, flag: str = "--out") -> None:
+        """Refuse to replace a file that lacks the text `mark`, which every one that this command writes there holds."""
+        if self.has(name) and mark.encode() not in self.read(name):
+            raise UserError(f"{self / name} exists and was not written by this command: choose another {flag}")
+
+    def check_shared(self, name: str) -> None:
+        """On a worker, refuse a folder that lacks the file which the driver put there. It is another disk's folder."""
+        if not self.has(name):
+            raise UserError(not_shared(self, socket.gethostname()))
+
     def write_json(self, name: str, values: object) -> None:
         self.write(name, json.dumps(values, indent=2, allow_nan=False).encode() + b"\n")
 
@@ -146,7 +161,7 @@ class Folder:
             self.filesystem.delete_dir(self.path(name))
 
     def sweep(self) -> None:
-        """Remove what killed writers left half-written. Only the holder of the folder's lock may call this."""
+        """Remove what killed writers left half-written. Only a run that owns the folder and its lock may call this."""
         if self.is_local:
-            for partial in Path(self.uri).rglob(f"{_PARTIAL}*"):
+            for partial in Path(self.uri).rglob(_PARTIAL + "[0-9a-f]" * 32):
                 partial.unlink(missing_ok=True)

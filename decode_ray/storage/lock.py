@@ -11,7 +11,7 @@ import filelock
 from decode_ray.errors import RunError, UserError
 from decode_ray.storage.folder import Folder
 
-_NAME = ".lock"
+_NAME = ".decode-ray.lock"
 _BEAT_S, _STALE_S, _SETTLE_S = 2.0, 12.0, 1.0
 
 
@@ -61,5 +61,6 @@ def locked(folder: Folder) -> Iterator[None]:
             raise _taken(folder) from None
         except OSError as error:
             raise UserError(f"cannot write to {folder}: {error.strerror}") from None
-        folder.sweep()
+        if folder.is_local:  # while it is still held: filelock notices a file that has gone, and makes a new one
+            stack.callback(folder.remove, _NAME)
         yield

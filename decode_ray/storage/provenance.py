@@ -11,6 +11,7 @@ from decode_ray.errors import UserError
 FORMAT_VERSION = 1
 # Raised whenever a recipe comes to give other rows. Version 1, which no file states, left h₊ and h× on the spin's axes.
 PHYSICS_VERSION = 2
+PICTURE_MARK = "Drawn by decode-ray"  # in each picture's metadata, so that only our own are ever replaced
 _PACKAGES = ["decode-ray", "fastemriwaveforms", "fastlisaresponse", "lisaanalysistools", "lisaorbits"]
 _PACKAGES += ["numba", "numpy", "pyarrow", "ray", "scipy", "torch"]
 

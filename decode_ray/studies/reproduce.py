@@ -92,7 +92,7 @@ def _showcase(recipe: Recipe, model: Folder) -> tuple[Figure, Figure]:
 def reproduce(out: str | Path, quick: bool = False, settings: Settings | None = None) -> dict[str, Any]:
     """Write `report.html`, `results.json` and `roc.png`. Run again after a fault, it goes on where it was."""
     settings = (settings or load_settings("paper")).changed(_QUICK if quick else {})
-    folder, rows = Folder.for_output(out), settings.counts.train
+    folder, rows = sets.output_folder(out, "The paper", "roc.png"), settings.counts.train
     sizes = [rows, 2 * rows] if quick else sorted({1000, rows, 15_000, 50_000})
     with connected(settings.resources):
         models = _train_all(folder, settings, sizes)

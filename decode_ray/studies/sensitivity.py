@@ -11,7 +11,6 @@ from decode_ray.pipelines.injections import Scorer
 from decode_ray.reporting.page import picture, render
 from decode_ray.reporting.sensitivity import WIDE, sensitivity_sections
 from decode_ray.storage.detectors import load_detector
-from decode_ray.storage.folder import Folder
 from decode_ray.storage.model import model_folder
 from decode_ray.studies import sets
 
@@ -29,7 +28,10 @@ def sensitivity(
     """Write `report.html`, `results.json` and `sensitivity.png`. Run again after a fault, it goes on where it was."""
     if signals < 2 or records < 2:
         raise UserError("--signals and --records must be at least 2")
-    folder, resources = Folder.for_output(out), (settings or Settings()).resources
+    folder, resources = (
+        sets.output_folder(out, "Sensitivity of ", "sensitivity.png"),
+        (settings or Settings()).resources,
+    )
     paper = model_folder("pretrained:paper")
     with opened(model) as ours:
         card = load_detector(ours).card

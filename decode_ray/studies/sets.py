@@ -1,6 +1,7 @@
 """What the two studies share: their test sets, and the scoring of them."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from decode_ray.pipelines.injections import Scorer, TestSet, score_sets
 from decode_ray.storage.detectors import load_detector
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.model import read_description
+from decode_ray.storage.provenance import PICTURE_MARK
 
 NOISE = "noise"
 FAMILIES: dict[str, dict[str, Any]] = {
@@ -61,3 +63,13 @@ def figures(results: Mapping[str, Mapping[str, Scored]]) -> dict[str, Any]:
         label: {name: summarise(scored.signals, scored.noise) for name, scored in by_set.items()}
         for label, by_set in results.items()
     }
+
+
+def output_folder(out: str | Path, title: str, picture: str) -> Folder:
+    """The study's folder, unless it holds someone else's report, results or picture. `title` starts our report's."""
+    folder = Folder.for_output(out)
+    folder.check_replaceable("report.html", f"<title>{title}")
+    folder.check_replaceable("results.json", '"tpr_at_fpr"')
+    if not folder.has("report.html"):
+        folder.check_replaceable(picture, PICTURE_MARK)
+    return folder

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 import filelock
 from mlflow import MlflowClient
@@ -23,10 +24,10 @@ def tracking_uri() -> str:
     A submitted job's working directory is deleted afterwards, so there the default is `~/decode-ray/mlflow.db`.
     """
     home = Path.home() / "decode-ray" if in_ray_scratch(Path.cwd()) else Path.cwd()
-    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{home / 'mlflow.db'}"
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or _SQLITE + quote(str(home / "mlflow.db"))
     if (file := sqlite_file(uri)) is None:
         return uri
-    return f"{_SQLITE}{Folder.for_output(file.parent)}/{file.name}"
+    return _SQLITE + quote(f"{Folder.for_output(file.parent)}/{file.name}") + "".join(uri.partition("?")[1:])
 
 
 def without_password(text: object) -> str:
@@ -38,7 +39,7 @@ def cause(error: Exception) -> str:
 
 
 def sqlite_file(uri: str) -> Path | None:
-    return Path(uri.removeprefix(_SQLITE)) if uri.startswith(_SQLITE) else None
+    return Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0])) if uri.startswith(_SQLITE) else None
 
 
 def open_store() -> MlflowClient:

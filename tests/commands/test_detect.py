@@ -7,6 +7,7 @@ import scipy.fft
 import decode_ray
 from decode_ray.cli import main
 from decode_ray.config.settings import Preprocessing, load_settings
+from decode_ray.detection.scan import scan
 from decode_ray.features.examination import examine
 from decode_ray.features.record import Record
 from decode_ray.features.samples import SampleMaker
@@ -109,3 +110,26 @@ def test_a_bad_file_gets_a_cause_and_no_score_and_the_rest_are_scored(noise, tmp
         assert (result["score"], result["detected"], cause in result["error"]) == (None, None, True), result
         assert f"{file}: {result['error']}" in err
     assert scored["detected"] is False
+
+
+def test_a_page_that_cannot_be_written_costs_no_score_and_replaces_nothing(noise, tmp_path, capfd):
+    files = [save(tmp_path / name, noise[:, : SAMPLES // 4]) for name in ("a.h5", "b.h5", "c.h5")]
+    (tmp_path / "a.h5.html").mkdir()
+    (tmp_path / "b.h5.html").write_text("my notes")
+    assert main(["detect", *map(str, files), "--report", str(tmp_path), "--json"]) == 1
+    out, err = capfd.readouterr()
+    results = json.loads(out)
+    assert [(result["detected"], "report" in result) for result in results] == [(False, False)] * 2 + [(False, True)]
+    assert all(result["report_error"] in err for result in results[:2])
+    assert (tmp_path / "b.h5.html").read_text() == "my notes"
+
+
+@pytest.mark.parametrize("name", ["step", "week", "long", "rise", "test-mass", "correlated", "red", "everything"])
+def test_disturbed_noise_is_no_emri(name):
+    verdict = scan(load_detector(model_folder("pretrained:default")), scenario_record(RECIPE, name, 0, False), 0.01)
+    assert not verdict.detected
+
+
+def test_an_emri_is_found_through_all_disturbances_at_once():
+    record = scenario_record(RECIPE, "everything", 0, True)
+    assert scan(load_detector(model_folder("pretrained:default")), record, 0.01).detected

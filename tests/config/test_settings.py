@@ -1,6 +1,6 @@
 import pytest
 
-from decode_ray.config.physics import YEAR_S, Sampling
+from decode_ray.config.physics import YEAR_S, Instrument, Sampling
 from decode_ray.config.settings import Settings, load_settings, presets, receptive_field
 from decode_ray.errors import UserError
 from decode_ray.physics.constants import lisaconstants
@@ -47,9 +47,32 @@ def test_changes_override_the_file_which_overrides_its_preset(tmp_path):
         ("preset: nope", "preset nope"),
         ("[1, 2]", "mapping"),
         ("a: [", "not valid YAML"),
+        ("seed: 2027-13-45", "seed"),
+        ("seed: 1:30", "seed"),
+        ("seed: yes", "seed"),
+        ("counts: {train: 1.5}", "counts.train"),
+        ("prior: {spin: [0, 0.5]}\nprior: {e0: [0, 0.1]}", "prior is given twice"),
+        ("prior: {spin: [0, 0.5]}\nprior.spin: [0, 0.1]", "prior.spin is given twice"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, message):
     (tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(UserError, match=message):
         load_settings(tmp_path / "bad.yaml")
+
+
+def test_a_file_means_what_a_person_reads_in_it(tmp_path):
+    file = tmp_path / "settings.yaml"
+    file.write_text("seed: 010\ncounts: {train: 1e3, test: 1_000}\ninstrument: {orbit: no, confusion: yes, tdi: '2.0'}")
+    settings = load_settings(file)
+    assert (settings.seed, settings.counts.train, settings.counts.test) == (10, 1000, 1000)
+    assert (settings.instrument.orbit, settings.instrument.confusion, settings.instrument.tdi) == ("no", True, "2.0")
+
+
+def test_another_instrument_brings_its_design_but_keeps_what_the_user_chose():
+    stored = Settings.parse(Settings().model_dump(mode="json")).recipe
+    taiji = stored.changed({"instrument.name": "taiji"})
+    assert (taiji.instrument.arm_length_m, taiji.instrument.oms_noise_m) == (3e9, 8e-12)
+    assert taiji.changed({"instrument": {"name": "lisa"}}).flat() == stored.flat()
+    own = Instrument(oms_noise_m=1e-11).changed({"name": "taiji"})
+    assert (own.arm_length_m, own.oms_noise_m) == (3e9, 1e-11)

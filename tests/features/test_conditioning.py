@@ -65,7 +65,7 @@ def test_disturbed_noise_comes_out_white(name):
 
 def band_of_noise(low_hz, high_hz):
     other = np.fft.rfft(scenario_record(RECIPE, "ideal", 1, False).channels)
-    return np.fft.irfft(other * (FREQUENCY_HZ > low_hz) * (FREQUENCY_HZ < high_hz))
+    return np.fft.irfft(other * (low_hz < FREQUENCY_HZ) * (high_hz > FREQUENCY_HZ))
 
 
 def mixed(noise, correlation, delay=0):

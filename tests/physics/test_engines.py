@@ -12,7 +12,7 @@ from decode_ray.physics.constants import SUN_MASS_S
 from decode_ray.physics.engines import make_engine
 from decode_ray.physics.engines.stock import StockWaveform
 from decode_ray.physics.noise import noise_psd
-from decode_ray.physics.prior import draw_source
+from decode_ray.physics.prior import check_prior, draw_source
 from decode_ray.physics.waveforms import aak
 
 SHORT = Simulation().changed({"sampling.duration_years": 0.02})
@@ -67,6 +67,14 @@ def test_engines_agree_on_every_instrument_and_family(changes):
     engines = both(simulation)
     for mass_msun in (1.3e5, 1e6, 4e7):
         assert_agree(engines, PLAIN.changed({"mass_msun": mass_msun}), simulation)
+
+
+@pytest.mark.parametrize(
+    ("log10_mass", "p0", "e0"), [(4.68, 15, 0.01), (4.68, 15, 0.7), (9.01, 25, 0.01), (9.01, 25, 0.7)]
+)
+def test_engines_agree_at_the_ends_of_the_widest_prior(short_engines, log10_mass, p0, e0):
+    check_prior(Prior(log10_mass_msun=(4.68, 9.01)), SHORT)
+    assert_agree(short_engines, PLAIN.changed({"mass_msun": 10**log10_mass, "p0": p0, "e0": e0}), SHORT)
 
 
 def test_the_comparison_can_fail(short_engines):

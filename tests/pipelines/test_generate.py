@@ -14,6 +14,8 @@ from decode_ray.errors import RunError, UserError
 from decode_ray.features.samples import SampleMaker
 from decode_ray.pipelines.capacity import check_visible
 from decode_ray.pipelines.connection import connected
+from decode_ray.pipelines.generate import _fill
+from decode_ray.storage.draft import Draft
 from decode_ray.storage.folder import Folder
 from tests.running import SHORT, actors, finish, rows, start, when
 
@@ -44,9 +46,13 @@ def test_a_dataset_is_never_changed_by_accident(data, settings, tmp_path):
         with pytest.raises(UserError, match=message):
             decode_ray.generate(data, settings.changed(changes))
     assert Folder.at(data).sizes() == before
-    (tmp_path / "thesis.tex").write_text("mine")
-    with pytest.raises(UserError, match="not empty"):
-        decode_ray.generate(tmp_path, settings)
+    mine = {"thesis.tex", ".lock", ".partial-draft", f".partial-{'0' * 32}"}
+    for name in mine:
+        (tmp_path / name).write_text("mine")
+    for command, arguments in ((decode_ray.generate, ()), (decode_ray.train, (data,)), (decode_ray.tune, (data,))):
+        with pytest.raises(UserError, match="not empty"):
+            command(*arguments, tmp_path, settings=settings)
+        assert {file.name: file.read_text() for file in tmp_path.iterdir()} == dict.fromkeys(mine, "mine")
 
 
 def test_killed_resumed_repaired_and_grown_it_equals_one_unbroken_run(data, settings, tmp_path):
@@ -161,6 +167,11 @@ def test_a_folder_that_a_node_cannot_see_is_refused(cluster, settings, tmp_path,
             check_visible(Folder.at(tmp_path))
             with pytest.raises(UserError, match="cannot be seen from the node"):
                 check_visible(Folder("/proc/self/cwd"))
+            # A node that joins later has passed no such check, so each actor makes its own.
+            draft = Draft(Folder("/proc/self/cwd/data"), settings.recipe, settings.counts)
+            draft.begin()
+            with pytest.raises(UserError, match="cannot be seen from the node"):
+                _fill(draft, settings.resources)
     finally:
         cluster.remove_node(node)
 

@@ -39,8 +39,12 @@ def test_the_default_recipe_trains_on_tracks_and_its_studies_run(cluster, tmp_pa
         with pytest.raises(UserError, match="run decode-ray calibrate"):
             decode_ray.inspect(model)
         assert decode_ray.calibrate(model, records=30)["records"] == 30
-        table = decode_ray.robustness(model, records=2, signals=2, fpr=0.1)
+        table = decode_ray.robustness(model, records=2, signals=2, fpr=0.1, out=tmp_path / "kept")
+        how = {"cases": ["ideal", "rise", "correlated"], "out": tmp_path / "kept"}
+        more = decode_ray.robustness(model, records=60, signals=2, fpr=0.25, **how)
         rates = decode_ray.sensitivity(tmp_path / "study", model, signals=10, records=100)["tpr_at_1_percent_fpr"]
     assert decode_ray.inspect(model)["card"]["network"]["input"] == "tracks"
-    assert (len(table), table[0]["tpr"]["value"]) == (8, 1)
+    assert (len(table), table[0]["tpr"]["value"]) == (18, 1)
+    assert [(row["no_verdict"], 0 < row["false_alarms"]["value"] < 0.4) for row in more] == [(0, True)] * 3
+    assert decode_ray.robustness(model, records=60, signals=2, fpr=0.25, **how) == more
     assert rates["This model"]["SNR 50–120"] == rates["Loudest track"]["SNR 50–120"] == 1

@@ -14,6 +14,7 @@ from cluster.servers import BIN, _serving, end_tree, free_port, mlflow_server
 from decode_ray.errors import UserError
 from decode_ray.storage.detectors import load_detector
 from decode_ray.storage.folder import Folder
+from decode_ray.storage.model import read_background
 from decode_ray.tracking.store import open_store
 from tests.running import TINY, actors, finish, flags, start, when
 
@@ -54,6 +55,45 @@ def test_evaluation_reports_what_the_noise_resolves(trained, data, tmp_path, mon
     page = (tmp_path / "here/report.html").read_text()
     assert page.count('src="data:image/png') == page.count("src=") == 3
     assert [item.path for item in open_store().list_artifacts(here["run_id"])] == ["report.html"]
+
+
+def test_evaluation_says_when_it_is_no_fair_test_and_replaces_only_its_own_report(trained, data, tmp_path, monkeypatch):
+    monkeypatch.delenv("RAY_ADDRESS")
+    for split, words in (
+        ("train", "200 of these 200 rows are rows that the model was trained on"),
+        ("validation", "chosen"),
+    ):
+        (warning,) = decode_ray.evaluate(trained["model"], data, tmp_path / "out", split)["warnings"]
+        assert words in warning
+        assert words in (tmp_path / "out/report.html").read_text()
+    assert decode_ray.evaluate(trained["model"], data, tmp_path / "out")["warnings"] == []
+    card = load_detector(Folder.at(trained["model"])).card
+    assert card.cautions(card.recipe.changed({"seed": 1}), "train", 200) == []
+    assert (
+        "name is lisa in the model but taiji"
+        in card.cautions(card.recipe.changed({"instrument.name": "taiji"}), "test", 9)[0]
+    )
+    for name in ("report.html", "metrics.json"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / name).write_text("mine")
+        with pytest.raises(UserError, match="was not written by this command"):
+            decode_ray.evaluate(trained["model"], data, tmp_path / name)
+        assert [file.read_text() for file in (tmp_path / name).iterdir()] == ["mine"]
+
+
+def test_an_interrupted_calibration_is_kept_and_a_copy_can_be_calibrated(trained, tmp_path):
+    command = ["calibrate", "--model", "models:/trained/1", "--out", tmp_path, "--workers", 1]
+    driver = start(*command, "--records", 10**5)
+    assert "Calibrating" in driver.stderr.readline()
+    driver.terminate()
+    assert "What was finished is kept" in finish(driver, status=130)
+    kept = read_background(Folder.at(tmp_path))
+    assert len(kept) >= 30
+    assert decode_ray.calibrate("models:/trained/1", len(kept) + 5, out=tmp_path)["records"] == len(kept) + 5
+    np.testing.assert_array_equal(read_background(Folder.at(tmp_path))[: len(kept)], kept)
+    assert decode_ray.inspect("models:/trained/1")["calibration_records"] == 20
+    with pytest.raises(UserError, match="does not hold this model"):
+        decode_ray.calibrate("pretrained:paper", out=tmp_path)
 
 
 def test_other_preprocessing_and_flipped_bits_are_refused(trained, data, settings, tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from decode_ray.pipelines.job import make_card
 from decode_ray.pipelines.study import Space, Study
 from decode_ray.storage.dataset import Dataset
 from decode_ray.storage.folder import Folder
+from decode_ray.storage.model import read_description, read_weights, write_model
 from decode_ray.tracking.store import experiment_id, open_store
 from tests.running import TINY, finish, flags, start, when
 
@@ -91,6 +92,21 @@ def test_a_killed_sweep_resumes_and_can_be_extended(data, tmp_path):
         champion["weights_sha256"] == decode_ray.inspect(out / f"trials/{result['best']['number']}")["weights_sha256"]
     )
     assert (out / "report.html").read_text().count("data:image/png") == 2
+    with pytest.raises(UserError, match="was not written by this command"):
+        decode_ray.evaluate(out, data, out)
+
+    # Another trial takes the lead. The calibration that was added stays, and the registered version stays as it was.
+    decode_ray.calibrate(out, 12)
+    study = optuna.load_study(study_name=None, storage=f"sqlite:///{out}/study.db")
+    rival = shutil.copytree(out / f"trials/{result['best']['number']}", out / "trials/6")
+    stored = read_description(Folder.at(rival))
+    weights = {name: values * 1.01 for name, values in read_weights(Folder.at(rival), stored).items()}
+    write_model(Folder.at(rival), stored["card"], stored["notes"], weights)
+    study.add_trial(optuna.create_trial(params=interrupted.params, distributions=interrupted.distributions, value=2))
+    assert finish(start(*command[:-2], "--trials", 7))["best"]["number"] == 6
+    assert decode_ray.inspect(out)["calibration_records"] == 12
+    assert decode_ray.inspect(out)["weights_sha256"] != champion["weights_sha256"]
+    assert decode_ray.inspect("models:/swept/1") == decode_ray.inspect("models:/swept@champion") == champion
 
 
 def test_a_trial_may_have_two_workers_and_only_a_better_model_becomes_champion(data, settings, tmp_path):

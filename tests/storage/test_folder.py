@@ -64,7 +64,7 @@ def test_one_run_holds_a_folder_at_a_time(folder):
 
 def test_a_dead_runs_lock_lapses(folder, monkeypatch):
     monkeypatch.setattr(lock, "_STALE_S", 2)
-    folder.write(".lock", b"a run that was killed")
+    folder.write(".decode-ray.lock", b"a run that was killed")
     with lock.locked(folder):
         folder.write("result", b"1")
     assert folder.sizes() == {"result": 1}
@@ -73,3 +73,14 @@ def test_a_dead_runs_lock_lapses(folder, monkeypatch):
 def test_other_schemes_are_refused():
     with pytest.raises(UserError, match="neither a path nor an s3"):
         Folder.at("https://example.org/data")
+
+
+def test_a_lock_leaves_nothing_behind_and_only_our_own_leftovers_are_swept(tmp_path):
+    theirs, ours = tmp_path / ".partial-download", tmp_path / f".partial-{'0f' * 16}"
+    for file in (theirs, ours):
+        file.touch()
+    with lock.locked(Folder.at(tmp_path)):
+        pass
+    assert set(tmp_path.iterdir()) == {theirs, ours}
+    Folder.at(tmp_path).sweep()
+    assert set(tmp_path.iterdir()) == {theirs}

@@ -119,7 +119,7 @@ def condition(record: Record, start: int, sampling: Sampling) -> Conditioned:
 
     in_time, in_frequency = _filler(samples)
     spectrum = spectrum * (correction * scale) + scipy.fft.rfft(in_time * np.sqrt(1 - weight**2))
-    cycles = periods(white, weight) if unsteady else []
+    cycles: list[int] = periods(white, weight).tolist() if unsteady else []
     for band in (np.s_[:LOWEST_BIN], np.s_[top_bin:], *(np.s_[k - _CYCLE_BINS : k + _CYCLE_BINS] for k in cycles)):
         spectrum[:, band] = in_frequency[:, band]
     white = scipy.fft.irfft(spectrum, samples)

@@ -22,7 +22,7 @@ _CONTRAST, _LOUD_PIXELS = 30.0, 8
 
 class _Tiling(NamedTuple):
     moments: np.ndarray  # (4, ...): of each tile
-    count: int  # Fourier amplitudes of each channel in a tile
+    size: int  # Fourier amplitudes of each channel in a tile
     tolerance: float  # the share by which the variance of the tiles' powers may differ from that of ideal noise
     quality: str  # which the noise lacks if they are uneven
     scale: str
@@ -30,7 +30,7 @@ class _Tiling(NamedTuple):
     def is_uneven(self, differences: np.ndarray) -> bool:
         """Whether the powers of these mixtures of A and E fall short of their mean otherwise than ideal noise's do."""
         sums = self.moments[0] + np.array([differences, -differences])
-        shortfall = np.minimum(covariance.gaussian_sigmas(np.maximum(sums, 0) / self.count, self.count), 0)
+        shortfall = np.minimum(covariance.gaussian_sigmas(np.maximum(sums, 0) / self.size, self.size), 0)
         return bool(abs(2 * np.mean(shortfall**2) - 1) > self.tolerance + _THRESHOLD * np.sqrt(5 / sums.size))
 
 

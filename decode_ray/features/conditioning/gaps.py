@@ -38,7 +38,8 @@ def trust(runs: np.ndarray, samples: int) -> np.ndarray:
 
 def _line(knots: np.ndarray, values: np.ndarray, start: int, stop: int) -> np.ndarray:
     """The straight line through these points, at the samples from `start` to `stop`."""
-    return np.linspace(*np.interp([start, stop], knots, values), stop - start, endpoint=False)
+    first, last = np.interp([start, stop], knots, values)
+    return np.linspace(first, last, stop - start, endpoint=False)
 
 
 def bridged(channels: np.ndarray, runs: np.ndarray, samples: int) -> np.ndarray:

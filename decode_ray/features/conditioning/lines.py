@@ -8,6 +8,7 @@ import scipy.fft
 import scipy.linalg
 from scipy.ndimage import uniform_filter1d
 
+from decode_ray.config.physics import YEAR_S
 from decode_ray.errors import NoVerdictError
 from decode_ray.features.conditioning.covariance import gaussian_sigmas
 
@@ -16,6 +17,8 @@ MOST_LINES = 300
 MANY_LINES = 3
 _THRESHOLD = 4.5  # σ. Noise passes it a few times a year, which is below anything that a detector would act on.
 _CERTAIN = 6.0  # σ. Noise passes this about once in a thousand years.
+_CERTAIN_IN_PHASE = 6.6  # σ. The same, with each Doppler shift that is tried.
+_PATTERN_BINS = 5  # that a binary fills once its Doppler shift is taken out
 _DOPPLER = 1e-4
 _FASTEST_CHIRP = 1e-14 / 0.01 ** (11 / 3)  # of a heavy pair of white dwarfs, in Hz/s per Hz^(11/3)
 _BASEBAND = 4096
@@ -128,6 +131,19 @@ class LineRemover:
         is_steady = drifts <= reach + 5 / self._span  # the turning antenna pattern can mimic that much
         return bool(best[~is_steady].max(initial=0) > 1.1 * best[is_steady].max() + math.sqrt(2 * width / self._duty))
 
+    def _coherent_sigmas(self, centre: int, reach: int) -> float:
+        """The significance of a faint line at the yearly Doppler shift that gathers it best."""
+        size = min(2 ** math.ceil(math.log2(4 * reach)), self._size)
+        angle = 2 * np.pi * np.arange(size) / size * self._duration_s / YEAR_S
+        most = _DOPPLER * centre / self._duration_s * YEAR_S  # radians of phase
+        steps = np.linspace(-most, most, 2 * math.ceil(most / 2) + 1)
+        shifts = np.array([(x, y) for x in steps for y in steps if math.hypot(x, y) <= most + 1])
+        phasors = np.exp(-1j * (shifts @ [np.cos(angle), np.sin(angle)]).astype(np.float32))
+        series = scipy.fft.ifft(self._spectrum[:, self._around(centre, size)[1]])[:, None] * phasors
+        width = round(_PATTERN_BINS / self._span)
+        gathered = uniform_filter1d((abs(scipy.fft.fft(series)) ** 2).sum(axis=0), width, mode="wrap") * width
+        return float(self._significance(gathered.max(), width))
+
     def _replace(self, centre: int, reach: int) -> None:
         """Fit the line as a slow function of time, seen through the gaps, so that its side lobes go with it."""
         terms = min(int(math.pi * (reach + 1) * self._span) + 10, self._size // 2)
@@ -161,8 +177,9 @@ class LineRemover:
             middle = centre - reach + np.average(np.arange(len(excess)), weights=np.maximum(excess, 0))
             # A loud line's centre is uncertain by its own width, and its far side bands still matter.
             places.append((round(middle), round(reach * (1.2 + 0.15 * math.log10(energy))) + 1))
+            is_certain = sigmas > _CERTAIN or self._coherent_sigmas(round(middle), reach) > _CERTAIN_IN_PHASE
             # Gaps throw a share of the energy into far side lobes, as large as the share of time that they take.
-            lines.append(Line(float(middle / self._duration_s), math.sqrt(2 * energy * self._span), sigmas > _CERTAIN))
+            lines.append(Line(float(middle / self._duration_s), math.sqrt(2 * energy * self._span), is_certain))
             self._replace(*places[-1])
             if sum(line.frequency_hz > LOWEST_BINARY_HZ for line in lines) > MOST_LINES:
                 raise NoVerdictError(

@@ -35,4 +35,4 @@ class FastEngine:
         delay_s = self._response.centre_delay(source)
         strain, unit = sample_strain(waveform, source, -before * cadence_s, cadence_s, samples, delay_s, self._device)
         tdi, gain = self._response.apply(strain, source, cadence_s, wide, self._device)
-        return Signal(tdi, unit * gain, top_hz, sampling)
+        return Signal(tdi, unit * gain, top_hz, sampling, waveform.plunge_s)

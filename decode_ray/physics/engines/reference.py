@@ -10,6 +10,7 @@ import scipy.signal
 from decode_ray.compute.device import Array, Device, to_host
 from decode_ray.compute.resampling import kaiser_sinc, mirrored
 from decode_ray.config.physics import Simulation, Source
+from decode_ray.errors import SourceError
 from decode_ray.physics.engines.stock import StockResponse, StockWaveform
 from decode_ray.physics.orbits import LINKS, load_orbits
 from decode_ray.physics.response import AE_FROM_XYZ
@@ -25,6 +26,7 @@ from decode_ray.physics.windows import roll_off, smoothstep
 _LAGRANGE_PASSBAND = 0.28  # of the sampling rate: lisa-on-gpu's interpolation is good to 2e-4 below it
 _SLOW_HZ = 4e-4
 _FILTER_REACH = 8
+_MOST_SAMPLES = 2**28  # 4 GiB
 
 
 class ReferenceEngine:
@@ -53,7 +55,7 @@ class ReferenceEngine:
         channels = [self._band_limited(series[first : sampling.samples * rate], first, top_hz, rate) for series in tdi]
         values = xp.stack(channels)[:, :: decimation * rate]
         unit = float(abs(values).max()) or 1.0
-        return Signal((values / unit).astype(np.float32), unit, top_hz, sampling)
+        return Signal((values / unit).astype(np.float32), unit, top_hz, sampling, waveform.plunge_s)
 
     def _grid(self, rate: int) -> tuple[float, int]:
         sampling = self._simulation.sampling
@@ -86,6 +88,11 @@ class ReferenceEngine:
         xp, nyquist_hz = self._device.xp, self._simulation.sampling.nyquist_hz
         finer = math.ceil((top_hz + nyquist_hz) * cadence_s)
         lasts = min(samples, math.ceil(inspiral.knots_s[-1] / cadence_s) + 2 * _FILTER_REACH)
+        if lasts * finer > _MOST_SAMPLES:
+            raise SourceError(
+                f"its harmonics reach {top_hz:.2g} Hz, and the reference engine would need {lasts * finer:,} samples "
+                "to sum them: use the fast engine, or shorten the observation"
+            )
         with integrating(self._few.integrator):
             strain = xp.asarray(self._few(source, cadence_s / finer, lasts * finer))
         if inspiral.plunges:

@@ -7,14 +7,14 @@ from unittest import mock
 
 import numba
 
-_njit: Any = numba.njit
+from decode_ray.compute.caching import cached
 
 
 def _caching_njit(function: Any = None, **options: Any) -> Any:
     def compile_lazily(function: Any) -> Any:
         # The root finder takes a function as an argument, and numba can cache its callers only once it is inlined.
         inline = "always" if function.__name__ == "_brentq_jit" else "never"
-        return _njit(**({"cache": True, "inline": inline} | options))(function)
+        return cached(function, **{"inline": inline} | options)
 
     return compile_lazily if function is None else compile_lazily(function)
 

@@ -1,5 +1,6 @@
 """The two forms in which a waveform family hands its result to an engine."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -29,6 +30,10 @@ class Inspiral:
     harmonics: int
     plunges: bool
 
+    @property
+    def plunge_s(self) -> float:
+        return float(self.knots_s[-1]) if self.plunges else math.inf
+
 
 @dataclass(frozen=True)
 class SampledStrain:
@@ -41,6 +46,7 @@ class SampledStrain:
     values: np.ndarray  # complex128
     cadence_s: float
     top_frequency_hz: float
+    plunge_s: float = math.inf
 
 
 def harmonic_count(source: Source) -> int:

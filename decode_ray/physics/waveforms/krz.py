@@ -54,7 +54,9 @@ def krz_strain(source: Source, duration_s: float, delta1: float, delta2: float) 
         left = np.clip((end - step * np.arange(first, samples)) / fade, 1e-9, 1 - 1e-9)
         values[first:] *= special.expit(1 / (1 - left) - 1 / left)  # a Planck taper
     cadence_s = step * mass_s
-    return SampledStrain(values, cadence_s, TOP_CYCLES_PER_SAMPLE / cadence_s)
+    return SampledStrain(
+        values, cadence_s, TOP_CYCLES_PER_SAMPLE / cadence_s, float(end * mass_s) if track.plunges else math.inf
+    )
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

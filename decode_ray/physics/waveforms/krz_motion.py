@@ -4,11 +4,12 @@ Three angles place the body: ψ, with 1/r = (1 + e cos ψ) / p; χ, along the ti
 that node's longitude. Unlike θ and φ, they are smooth at turning points and over the poles.
 """
 
+import functools
 import math
 
 import numpy as np
-from numba import njit
 
+from decode_ray.compute.caching import compiled
 from decode_ray.physics.waveforms.krz_orbit import DEGREE, Spacetime
 
 MEAN_U, SWING_U, ENERGY, AXIAL, TOTAL, BETA, COS_TILT, SIN_TILT, POTENTIAL = range(9)
@@ -20,7 +21,7 @@ _SIDE = [
 _SECOND_DIFFERENCE = np.array([*_SIDE[::-1], -2 * sum(_SIDE), *_SIDE])
 
 # NaN and infinity must survive these flags: the caller checks for them.
-_compiled = njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
+_compiled = functools.partial(compiled, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
 
 
 def orbit_table(spacetime: Spacetime, elements: np.ndarray) -> np.ndarray:

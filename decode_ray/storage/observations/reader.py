@@ -1,6 +1,7 @@
 """From a file or from columns to a Record: one pass over the times, then one over the channels."""
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -30,13 +31,18 @@ _SIGNATURES: dict[bytes, tuple[str, Opener]] = {
 }
 
 
-def read_observation(path: str | Path, cadence_s: float = 15.0) -> Record:
+def read_observation(path: str | Path, cadence_s: float = 15.0, streams: Sequence[str] = ()) -> Record:
     """Read TDI A and E at `cadence_s` from HDF5, npy, npz, Parquet or text, whatever the file is called.
 
+    `streams` names the groups to add up, in an HDF5 file that keeps each source and each noise apart.
     A file that cannot be used raises UserError, whose message names the cause but not the path.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     kind, opener = _recognise(path)
+    if streams:
+        if kind != "HDF5":
+            raise UserError(f"--streams names groups of an HDF5 file, and this is {kind}")
+        opener = functools.partial(open_hdf5, streams=[streams] if isinstance(streams, str) else streams)
     with ExitStack() as stack:
         with damage_reported(kind):
             table = opener(path, stack)
