@@ -17,7 +17,7 @@ from unittest import mock
 import psutil
 import pyarrow.fs
 
-from decode_ray.pipelines.connection import end_processes, loopback_only
+from decode_ray.distributed.connection import end_processes, loopback_only
 
 BIN = Path(sys.executable).parent
 

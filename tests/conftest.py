@@ -4,16 +4,19 @@ import pytest
 from hypothesis import settings
 
 from decode_ray.compute.device import gpu_available
-from decode_ray.config.privacy import stay_quiet
+from decode_ray.config.environment import set_defaults
 
-stay_quiet()
+set_defaults()
 os.environ.pop("RAY_ADDRESS", None)
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
         if item.get_closest_marker("gpu") and not gpu_available():
             item.add_marker(pytest.mark.skip(reason="no GPU"))
 

@@ -7,17 +7,17 @@ import pytest
 import torch
 
 import decode_ray
-from decode_ray.commands.verify import hard_sources
 from decode_ray.compute.device import CPU, get_device
 from decode_ray.config.physics import Simulation
 from decode_ray.config.settings import Network, Training
-from decode_ray.detection.network import TCN
+from decode_ray.detection.networks.tcn import TCN
 from decode_ray.detection.step import Step
+from decode_ray.distributed.connection import connected
 from decode_ray.features.samples import SampleMaker
 from decode_ray.physics.agreement import compare
 from decode_ray.physics.engines import make_engine
-from decode_ray.pipelines.connection import connected
 from decode_ray.storage.dataset import Dataset
+from decode_ray.workflows.verify import hard_sources
 
 pytestmark = pytest.mark.gpu
 

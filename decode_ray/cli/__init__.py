@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 import decode_ray
-from decode_ray.cli.commands import COMMANDS
+from decode_ray.cli.commands import read_command
 from decode_ray.cli.output import shown
 from decode_ray.cli.parser import SETTING, parse
 from decode_ray.compute.memory import keep_freed_memory
+from decode_ray.config.environment import set_defaults
 from decode_ray.config.settings import load_settings
 from decode_ray.console import say
 from decode_ray.errors import RunError, UserError
@@ -44,11 +45,12 @@ def _status(result: Any) -> int:
 
 def _run(given: dict[str, Any]) -> int:
     name, as_json = given.pop("command"), given.pop("json", False)
-    command = COMMANDS[name]
-    if command.settings:
+    command = read_command(name)
+    if command.sections:
         changes = {key.removeprefix(SETTING): given.pop(key) for key in list(given) if key.startswith(SETTING)}
         given["settings"] = load_settings(given.pop("config", command.preset), changes)
     keep_freed_memory()
+    set_defaults()
     with _guarded_stdout() as stdout:
         result: Any = getattr(decode_ray, name)(**given)
         stdout.write(
@@ -67,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     earlier, resumes = signal.signal(signal.SIGTERM, _interrupt), False
     try:
         given = parse(sys.argv[1:] if arguments is None else arguments)
-        resumes = COMMANDS[given["command"]].resumes and (given["command"] != "robustness" or "out" in given)
+        resumes = read_command(given["command"]).resumes and (given["command"] != "robustness" or "out" in given)
         return _run(given)
     except (UserError, RunError) as error:
         say(f"error: {error}")

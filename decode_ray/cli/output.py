@@ -36,8 +36,14 @@ def shown(result: dict[str, Any] | list[dict[str, Any]], columns: tuple[str, ...
     console = Console(file=file, markup=False, highlight=False, emoji=False, width=None if file.isatty() else 400)
     with console.capture() as captured:
         if isinstance(result, dict):
-            for name, value in flatten(result):
+            models = result.get("models", ())
+            for name, value in flatten({key: value for key, value in result.items() if key != "models"}):
                 console.print(f"{name}: {_cell(value)}", soft_wrap=True)
+            if len(models) > 1:
+                rows = [dict(flatten(one)) for one in models]
+                console.print(
+                    "", _table(rows, ("model", "auc", "tpr_at_fpr.0.1", "tpr_at_fpr.0.01", "tpr_at_fpr.0.001"))
+                )
         else:
             console.print(_table(result, columns))
             for row in result:

@@ -1,12 +1,6 @@
 """Where compiled code is kept, and when it is out of date."""
 
-import atexit
-import functools
 import hashlib
-import os
-import shutil
-import stat
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,20 +10,9 @@ import numba
 import numba.extending
 import numpy as np
 
+from decode_ray.config.environment import spare_folder
+
 _njit: Any = numba.njit  # numba's own, which is replaced while FEW is imported
-
-
-@functools.cache
-def spare_folder() -> str:
-    """A folder of this user's alone, for caches when neither the installation nor HOME can be written."""
-    path = Path(tempfile.gettempdir(), f"decode-ray-cache-{os.getuid()}")
-    path.mkdir(0o700, exist_ok=True)
-    status = path.lstat()
-    if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not status.st_mode & 0o077:
-        return str(path)
-    # Someone else could have put code there, so this process compiles for itself.
-    atexit.register(shutil.rmtree, private := tempfile.mkdtemp(), ignore_errors=True)
-    return private
 
 
 def cached(function: Callable[..., Any], **options: Any) -> Any:

@@ -2,9 +2,7 @@
 
 import functools
 import importlib.util
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -61,10 +59,6 @@ def get_device(name: str = "auto") -> Device:
         return CPU
     if not gpu_available():
         raise UserError("device is gpu, but CuPy finds none: install the cuda12 or cuda13 extra on a GPU machine")
-    if not os.access(Path.home(), os.W_OK):  # CuPy would fail to keep what it compiles
-        from decode_ray.compute.caching import spare_folder
-
-        os.environ.setdefault("CUPY_CACHE_DIR", f"{spare_folder()}/cupy")
     import cupy
     import cupyx.scipy.fft
 

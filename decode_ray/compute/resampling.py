@@ -4,21 +4,15 @@ import functools
 import math
 
 import numpy as np
-from scipy.special import i0
 
 from decode_ray.compute.device import Array, Device, device_of
+from decode_ray.compute.kaiser import kaiser_sinc
 from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, kernel
 
 PASSBAND = 0.35  # of the sampling rate: a series that holds nothing above it interpolates to 1e-4 with 20 samples
 _REACH = 10
 _TABLE_STEPS = 4096
 _ROW_LENGTH = 1024
-
-
-def kaiser_sinc(offsets: np.ndarray, cutoff: float, reach: float, beta: float) -> np.ndarray:
-    """A low-pass filter's weights at `offsets` samples, with `cutoff` in cycles a sample."""
-    inside = np.clip(1 - (offsets / reach) ** 2, 0, None)
-    return 2 * cutoff * np.sinc(2 * cutoff * offsets) * np.where(inside > 0, i0(beta * np.sqrt(inside)), 0) / i0(beta)
 
 
 def mirrored(values: Array, before: int, after: int) -> Array:

@@ -11,6 +11,8 @@ Spread = Annotated[float, Field(ge=1, le=100)]
 
 
 class Disturbances(Frozen):
+    """What a record has beyond ideal noise. The defaults add nothing."""
+
     design_spread: Spread = setting(1.0, "the two design noise levels each lie within this factor of their value")
     link_spread: Spread = setting(1.0, "each link's metrology and test-mass noise lies within this factor of the rest")
     noisy_test_mass: Factor = setting(1.0, "the noise of one of the six test masses, over that of the others")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from decode_ray.config import parts
 from decode_ray.config.base import Frozen, setting
 
 YEAR_S = 31558149.763545595  # lisaconstants.ASTRONOMICAL_YEAR, whose import would slow --help by half a second
@@ -29,7 +30,24 @@ SemiLatusRectum = Annotated[float, Field(gt=1, le=1e4)]
 
 
 class Source(Frozen):
-    """One inspiral. The keys mean what they mean to FEW's `Pn5AAKWaveform`."""
+    """One inspiral at t = 0. The keys mean what they mean to FEW's `Pn5AAKWaveform`.
+
+    Attributes:
+        mass_msun: The black hole's redshifted mass, in solar masses.
+        spin: Its dimensionless spin.
+        p0: The orbit's semi-latus rectum, in units of the black hole's mass.
+        e0: Its eccentricity.
+        y0: The cosine of its inclination, L_z / √(L_z² + Q). It is negative for a retrograde orbit.
+        theta_s: The source's ecliptic colatitude, in radians, as all angles are.
+        phi_s: Its ecliptic longitude.
+        theta_k: The ecliptic colatitude of the black hole's spin.
+        phi_k: The ecliptic longitude of that spin.
+        compact_mass_msun: The companion's redshifted mass, in solar masses.
+        distance_gpc: The luminosity distance, in gigaparsecs.
+        phi_phi0: The azimuthal phase.
+        phi_theta0: The polar phase.
+        phi_r0: The radial phase, or mean anomaly.
+    """
 
     mass_msun: float = Field(ge=1e3, le=1e10)
     spin: Spin
@@ -56,9 +74,11 @@ class Source(Frozen):
 class Prior(Frozen):
     """Each parameter is uniform between its bounds. Equal bounds fix it."""
 
-    log10_mass_msun: Bounds[Annotated[float, Field(ge=3, le=10)]] = setting((5.0, 8.0), "log10 of the hole's mass")
-    spin: Bounds[Spin] = setting((1e-3, 0.99), "the hole's spin")
-    p0: Bounds[SemiLatusRectum] = setting((15.0, 25.0), "initial semi-latus rectum, in units of the hole's mass")
+    log10_mass_msun: Bounds[Annotated[float, Field(ge=3, le=10)]] = setting(
+        (5.0, 8.0), "log10 of the black hole's mass"
+    )
+    spin: Bounds[Spin] = setting((1e-3, 0.99), "the black hole's spin")
+    p0: Bounds[SemiLatusRectum] = setting((15.0, 25.0), "initial semi-latus rectum, in units of the black hole's mass")
     e0: Bounds[Eccentricity] = setting((1e-3, 0.8), "initial eccentricity")
     y0: Bounds[Cosine] = setting((-1.0, 1.0), "initial cosine of the inclination")
     theta_s: Bounds[Polar] = setting((0.0, math.pi), "ecliptic colatitude of the source")
@@ -72,6 +92,8 @@ class Prior(Frozen):
 
 
 class Sampling(Frozen):
+    """The length and the cadence of a record."""
+
     duration_years: float = setting(1.0, "length of an observation", ge=0.01, le=8)
     cadence_s: float = setting(15.0, "time between samples", ge=1, le=60)
 
@@ -97,18 +119,24 @@ class Sampling(Frozen):
         return self
 
 
-_DESIGNS = {
-    "lisa": {"arm_length_m": 2.5e9, "oms_noise_m": 15e-12},
-    "taiji": {"arm_length_m": 3e9, "oms_noise_m": 8e-12},
-}
 BUILT_IN_ORBITS = ("equal-arm", "keplerian", "esa-trailing")
 
 
+def _design(name: object) -> dict[str, float]:
+    return parts.load(parts.INSTRUMENTS, str(name)).DESIGN if name in parts.names(parts.INSTRUMENTS) else {}
+
+
 class Instrument(Frozen):
-    name: Literal["lisa", "taiji"] = setting("lisa", "sets the arm length and noise levels that are not given")
-    arm_length_m: float = setting(_DESIGNS["lisa"]["arm_length_m"], "mean arm length", ge=1e8, le=5e9)
-    oms_noise_m: Positive = setting(_DESIGNS["lisa"]["oms_noise_m"], "optical metrology noise, per root hertz")
-    acceleration_noise_m_s2: Positive = setting(3e-15, "test-mass acceleration noise, per root hertz")
+    """The constellation, its noise and its TDI generation."""
+
+    name: Annotated[str, parts.one_of(parts.INSTRUMENTS)] = setting(
+        "lisa", f"{parts.choices(parts.INSTRUMENTS)}; it sets the arm length and noise levels that are not given"
+    )
+    arm_length_m: float = setting(_design("lisa")["arm_length_m"], "mean arm length", ge=1e8, le=5e9)
+    oms_noise_m: Positive = setting(_design("lisa")["oms_noise_m"], "optical metrology noise, per root hertz")
+    acceleration_noise_m_s2: Positive = setting(
+        _design("lisa")["acceleration_noise_m_s2"], "test-mass acceleration noise, per root hertz"
+    )
     orbit: str = setting("equal-arm", f"{', '.join(BUILT_IN_ORBITS)}, or the path of a lisaorbits file")
     tdi: Annotated[Literal["1.5", "2.0"], BeforeValidator(lambda v: "2.0" if str(v) == "2" else str(v))] = setting(
         "1.5", "TDI generation"
@@ -118,16 +146,18 @@ class Instrument(Frozen):
     @model_validator(mode="before")
     @classmethod
     def _fill_design(cls, values: Any) -> Any:
-        return _DESIGNS.get(str(values.get("name")), {}) | values if isinstance(values, dict) else values
+        return _design(values.get("name")) | values if isinstance(values, dict) else values
 
     def _kept(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """Another name brings its own design, in place of the values that were this one's."""
-        design = _DESIGNS[self.name] if "name" in changes else {}
+        design = _design(self.name) if "name" in changes else {}
         return {key: value for key, value in super()._kept(changes).items() if value != design.get(key)}
 
 
 class Waveform(Frozen):
-    family: Literal["aak", "ak", "krz", "custom"] = setting("aak", "waveform family", flag="--waveform")
+    family: Annotated[str, parts.one_of(parts.WAVEFORMS)] = setting(
+        "aak", f"waveform family: {parts.choices(parts.WAVEFORMS)}", flag="--waveform"
+    )
     krz_delta1: float = setting(0.0, "the KRZ metric's deformation of g_tt", ge=-1, le=1)
     krz_delta2: float = setting(0.0, "the KRZ metric's deformation of frame dragging", ge=-1, le=1)
     custom: str | None = setting(None, "a file of t, h+ and hx, or a function as module:name or FILE.py:name")

@@ -17,7 +17,11 @@ def scalar(text: str) -> Any:
     """A decimal number, or None for null. Anything else stays text, for the setting's own type to judge."""
     if NUMBER.match(text):
         value = decimal.Decimal(text)
-        return int(value) if value == value.to_integral_value() and abs(value) < 2**63 else float(value)
+        return (
+            int(value)
+            if "." not in text and value == value.to_integral_value() and abs(value) < 2**63
+            else float(value)
+        )
     return None if _NULL.match(text) else text
 
 

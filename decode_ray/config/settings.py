@@ -1,15 +1,17 @@
 """Settings of datasets, networks, training, sweeps and hardware. The defaults are the project's best recipe."""
 
-import itertools
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from decode_ray.config import parts
 from decode_ray.config.base import Frozen, flatten, setting
+from decode_ray.config.disturbances import Disturbances
 from decode_ray.config.physics import Bounds, Positive, Prior, Sampling, Simulation
 from decode_ray.config.reading import read_yaml, without_repeats
+from decode_ray.config.user_code import Files
 from decode_ray.errors import UserError
 
 SPLITS = ("train", "validation", "test")
@@ -22,20 +24,33 @@ HiddenSize = Annotated[int, Field(ge=1, le=1024)]
 GridLength = Literal[1024, 2048, 4096]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 LearningRate = Annotated[float, Field(gt=0, le=1)]
-Input = Literal["spectrum", "tracks"]
+_TRUTHS = {"true": True, "false": False}
+Option = Annotated[
+    bool | int | float | str | None, BeforeValidator(lambda value: _TRUTHS.get(str(value).lower(), value))
+]
 
 
 class Features(Frozen):
     welch_segment: Literal[128, 256, 512, 1024, 2048, 4096, 8192] = setting(512, "samples in a Welch segment")
     lowest_hz: Positive = setting(5e-5, "start of the log-frequency grid, which ends at the Nyquist frequency")
     tracks: bool = setting(True, "also search each sample for tracks")
+    banks: str | None = setting(None, "a file of template banks for that search; by default, the package's own")
+    custom: str | None = setting(None, "your own function of whitened A and E, as FILE.py:name or module:name")
+    further: tuple[Annotated[str, parts.one_of(parts.FEATURE_SETS)], ...] = setting((), "further feature sets, by name")
+
+    @property
+    def sets(self) -> tuple[str, ...]:
+        """The names of the feature sets that each row holds."""
+        chosen = ["spectrum", *["tracks"] * self.tracks, *["custom"] * (self.custom is not None), *self.further]
+        return tuple(dict.fromkeys(chosen))
 
 
 class Preprocessing(Frozen):
-    """What a model and a dataset must have in common."""
+    """All that turns a whitened record into features."""
 
     sampling: Sampling
     features: Features
+    files: Files = ()  # the banks and the user's code, as they were stored. Without them, those that `features` names.
 
 
 class Recipe(Simulation):
@@ -45,10 +60,25 @@ class Recipe(Simulation):
     snr: Bounds[Annotated[float, Field(gt=0, le=1e5)]] = setting((25.0, 60.0), "range of SNR", flag="--snr")
     signal_fraction: float = setting(0.5, "share of the rows that hold a signal", ge=0, le=1)
     extra_light_holes: float = setting(
-        0.4, "share of the training signals drawn from the lightest third of the masses alone", ge=0, le=1
+        0.4, "share of the training signals whose black hole is from the lowest third of the masses", ge=0, le=1
+    )
+    population: Annotated[str, parts.one_of(parts.POPULATIONS)] = setting(
+        "paper", f"what the sources are drawn from: {parts.choices(parts.POPULATIONS)}", flag="--population"
     )
     prior: Prior = Prior()
+    noise: Literal["auto", "ideal", "record"] = setting(
+        "auto",
+        "ideal is drawn white; record is conditioned as detect does it; auto is record if there are disturbances",
+    )
+    disturbances: Disturbances = Disturbances()
     features: Features = Features()
+
+    @property
+    def has_ideal_noise(self) -> bool:
+        return self.noise != "record" and self.disturbances.flat() == Disturbances().flat()
+
+    def preprocessing(self, files: Files = ()) -> Preprocessing:
+        return Preprocessing(sampling=self.sampling, features=self.features, files=files)
 
     @property
     def simulation(self) -> Simulation:
@@ -60,6 +90,8 @@ class Recipe(Simulation):
             raise ValueError("features.lowest_hz must be under half the Nyquist frequency")
         if self.features.welch_segment * 2 > self.sampling.samples:
             raise ValueError("features.welch_segment must be at most half the observation")
+        if self.noise == "ideal" and not self.has_ideal_noise:
+            raise ValueError("noise is ideal, which has no disturbances: set it to record")
         return self
 
 
@@ -81,7 +113,12 @@ def covers(blocks: int, kernel_size: int, length: int) -> bool:
 
 
 class Network(Frozen):
-    input: Literal["auto", "spectrum", "tracks"] = setting("auto", "auto is tracks where the dataset has them")
+    family: Annotated[str, parts.one_of(parts.NETWORKS)] = setting("tcn", f"one of {parts.choices(parts.NETWORKS)}")
+    custom: str | None = setting(None, "your own function from (channels, length) to a torch module, as FILE.py:name")
+    options: dict[str, Option] = setting({}, "its keyword arguments, as NAME=VALUE")
+    input: Annotated[str, parts.one_of(parts.FEATURE_SETS, "auto")] = setting(
+        "auto", "the feature set to read; auto is the dataset's custom one, or else its tracks, or else its spectrum"
+    )
     grid_length: GridLength = setting(2048, "the paper's N, for the spectrum")
     blocks: Blocks = setting(10, "residual blocks")
     kernel_size: KernelSize = setting(3, "kernel size")
@@ -91,7 +128,20 @@ class Network(Frozen):
     @property
     def column(self) -> str:
         """The dataset column that the network reads."""
-        return "tracks" if self.input == "tracks" else f"spectrum_{self.grid_length}"
+        return f"spectrum_{self.grid_length}" if self.input in ("auto", "spectrum") else self.input
+
+    @property
+    def kind(self) -> str:
+        """The family that builds the network. Naming a function chooses `custom`."""
+        return "custom" if self.custom else self.family
+
+    @model_validator(mode="after")
+    def _options_fit_family(self) -> Self:
+        if self.family == "custom" and not self.custom:
+            raise ValueError("family 'custom' needs the setting 'custom'")
+        if self.options and self.kind == "tcn":
+            raise ValueError("options are the keyword arguments of a custom network")
+        return self
 
 
 class Training(Frozen):
@@ -105,6 +155,20 @@ class Training(Frozen):
     calibration_records: int = setting(250, "noise records that calibrate the model for detect", ge=0, le=10**6)
 
 
+class Range(Frozen):
+    """Numbers between two bounds, which are whole numbers if both bounds are."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _is_ordered(self) -> Self:
+        if self.low > self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be at most high, and above 0 for a logarithmic range")
+        return self
+
+
 class Space(Frozen):
     """The choices of a sweep. A range that is null keeps the setting of that name."""
 
@@ -114,18 +178,16 @@ class Space(Frozen):
     grid_length: tuple[GridLength, ...] = setting(GRID_LENGTHS, "grid lengths, for the spectrum", min_length=1)
     learning_rate: Bounds[LearningRate] | None = setting(None, "range of learning rates, searched in the logarithm")
     dropout: Bounds[Dropout] | None = setting(None, "range of dropout rates")
-
-    def shapes(self, lengths: tuple[int, ...]) -> list[tuple[int, int, int]]:
-        """Each (length, kernel size, blocks) that sees the whole of its input."""
-        every = itertools.product(lengths, self.kernel_size, range(self.blocks[0], self.blocks[1] + 1))
-        return [(length, kernel, blocks) for length, kernel, blocks in every if covers(blocks, kernel, length)]
+    options: dict[str, Annotated[tuple[Option, ...], Field(min_length=1)] | Range] = setting(
+        {}, "choices for a custom network's keyword arguments, as NAME=A,B,C"
+    )
 
 
 class Search(Frozen):
     trials: int = setting(16, "trials in all, counting those of earlier runs", flag="--trials", ge=1, le=10_000)
     space: Space = Space()
     grace_epochs: int = setting(2, "epochs before ASHA may first stop a trial", ge=1)
-    reduction_factor: int = setting(3, "ASHA lets one trial in this many go on at each rung", ge=2)
+    reduction_factor: int = setting(3, "ASHA lets one trial in this many go on at each of its checks", ge=2)
     workers_per_trial: int = setting(1, "above 1, each trial is a Ray Train run", ge=1)
 
 
@@ -141,6 +203,8 @@ class Resources(Frozen):
 
 
 class Settings(Recipe):
+    """Every setting of every command. `load_settings` makes one, and `changed` a copy with other values."""
+
     counts: Counts = Counts()
     network: Network = Network()
     training: Training = Training()
@@ -157,9 +221,12 @@ def presets() -> list[str]:
 
 
 def load_settings(config: str | Path | None = None, changes: dict[str, Any] | None = None) -> Settings:
-    """The settings of a preset or a YAML file, with `changes` by dotted path, such as `{"counts.train": 100}`.
+    """Validated settings. A wrong key or value raises `UserError`.
 
-    A file may start from a preset by naming it under the key `preset`.
+    Args:
+        config: A preset's name or a YAML file, which may start from a preset by naming it under the key `preset`.
+            Without one, the settings are the defaults.
+        changes: Values to set on top, by dotted path, such as `{"counts.train": 100}`.
     """
     values: Any = {}
     if config is not None:

@@ -57,6 +57,7 @@ def prepared(layers: Sequence[Any], dropout: float) -> list[Filter]:
     directions = torch.cat([each.original1 for each in weights])
     kind = directions.device.type
     dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else directions.dtype
-    weight = torch._weight_norm(directions, norms).transpose(1, 2).contiguous().to(dtype)
+    scaled = directions * (norms / torch.linalg.vector_norm(directions, dim=(1, 2), keepdim=True))
+    weight = scaled.transpose(1, 2).contiguous().to(dtype)
     bias = (torch.cat([layer.bias for layer in layers]) / (1 - dropout)).to(dtype)
     return [Filter(*pair, dropout) for pair in zip(weight.chunk(len(layers)), bias.chunk(len(layers)), strict=True)]

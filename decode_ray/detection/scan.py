@@ -6,15 +6,27 @@ from typing import Any
 
 import numpy as np
 
+from decode_ray.conditioning import Conditioned, window_starts
 from decode_ray.detection.detector import Detector
 from decode_ray.errors import UserError
-from decode_ray.features.conditioning import Conditioned, window_starts
 from decode_ray.features.examination import examine
-from decode_ray.features.record import Record
+from decode_ray.simulation.record import Record
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """What `scan` made of a record.
+
+    Attributes:
+        score: The network's logit for the loudest window.
+        false_alarm_probability: An upper limit on the chance that noise scores as high in any of the windows.
+        detected: Whether that is at most the `fpr` that was asked for.
+        windows: How many windows were scored.
+        loudest: That window, whitened.
+        features: Its features, (channels, length).
+        tracks: Its strongest tracks, best first, if the model reads tracks.
+    """
+
     score: float
     false_alarm_probability: float
     detected: bool
@@ -54,13 +66,22 @@ def check_resolution(detector: Detector, fpr: float, windows: int = 1) -> None:
         )
 
 
-def scan(detector: Detector, record: Record, fpr: float) -> Verdict:
-    """Score each window of the record, and judge the loudest."""
-    preprocessing, column = detector.card.preprocessing, detector.card.network.column
+def scan(detector: Detector, record: Record, fpr: float = 0.01) -> Verdict:
+    """Score each window of a record in memory, and judge the loudest, as `detect` does for a file.
+
+    A record that is too short, or whose noise cannot be whitened, raises `NoVerdictError`.
+
+    Args:
+        detector: The model, from `load_model`.
+        record: A and E at the model's cadence, in any unit.
+        fpr: The false-alarm probability, for the whole record, at which to call it a detection.
+    """
+    preprocessing, column = detector.preprocessing, detector.card.network.column
     starts = window_starts(record, preprocessing.sampling)
     check_resolution(detector, fpr, len(starts))
 
-    examined = (examine(record, start, preprocessing, column) for start in starts)
-    score, loudest = max(((float(detector.score(one.features)[0]), one) for one in examined), key=lambda pair: pair[0])
+    examined = (examine(record, start, preprocessing, [column]) for start in starts)
+    scored = ((float(detector.score(one.features[column])[0]), one) for one in examined)
+    score, (window, features, tracks) = max(scored, key=lambda pair: pair[0])
     probability = detector.false_alarm_probability(score, len(starts))
-    return Verdict(score, probability, probability <= fpr, len(starts), *loudest)
+    return Verdict(score, probability, probability <= fpr, len(starts), window, features[column], tracks)

@@ -1,12 +1,12 @@
 """One step of the optimiser, in the precision that suits the hardware."""
 
+import llvmlite.binding
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from decode_ray.compute.memory import keep_freed_memory
 from decode_ray.config.settings import Training
-from decode_ray.detection.network import TCN
+from decode_ray.detection.classifier import Classifier
 
 _WARM_UP_STEPS = 3
 
@@ -16,7 +16,7 @@ def working_precision(precision: str, device: torch.device) -> torch.dtype:
         return {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
     if device.type == "cuda":  # a V100, of capability 7.0, has fp16 but no bf16
         return torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if llvmlite.binding.get_host_cpu_features().get("avx512bf16") else torch.float32
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
@@ -43,17 +43,15 @@ class Step:
     """On one GPU the whole step is replayed as a CUDA graph, since launching its small kernels takes longer than
     running them. Every batch must therefore have one shape."""
 
-    def __init__(self, network: TCN, settings: Training, distributed: bool = False, dense: bool = False) -> None:
-        self._network, self._dense = network, dense
+    def __init__(self, network: Classifier, settings: Training, distributed: bool = False, dense: bool = False) -> None:
+        self._network, self._options = network, {"dense": True} if dense else {}
         self._device = device = network.mean.device
         self.dtype = working_precision(settings.precision, device)
-        if device.type == "cpu":
-            keep_freed_memory()
-        self._mixing = settings.noise_mixing if network.peaks is None else 0
+        self._mixing = settings.noise_mixing if network.input == "spectrum" else 0
         self._model: nn.Module = network
         if distributed:
             self._model = nn.parallel.DistributedDataParallel(network, broadcast_buffers=False)
-        self._graphed = device.type == "cuda" and not distributed and not dense
+        self._graphed = device.type == "cuda" and network.can_be_recorded and not distributed and not dense
         self.rate = torch.tensor(settings.learning_rate, device=device)
         self.optimiser = torch.optim.Adam(network.parameters(), self.rate, fused=True, capturable=self._graphed)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
@@ -65,7 +63,7 @@ class Step:
             features = remixed(features, labels, self._network.mean, self._mixing)
         self.optimiser.zero_grad()
         with autocast(self._device, self.dtype):
-            logits = self._model(features, self._dense)
+            logits = self._model(features, **self._options)
         loss = functional.cross_entropy(logits.float(), labels)  # Eq. 7
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimiser)

@@ -1,6 +1,5 @@
 """The one training loop, for one device or for each worker of a distributed run."""
 
-import functools
 import json
 import math
 import time
@@ -15,7 +14,7 @@ import torch.distributed as distributed
 from torch import Tensor
 
 from decode_ray.config.settings import Training
-from decode_ray.detection.network import TCN
+from decode_ray.detection.classifier import Classifier
 from decode_ray.detection.step import Step, autocast
 from decode_ray.errors import RunError
 from decode_ray.evaluation.rates import low_fpr_tpr
@@ -23,7 +22,7 @@ from decode_ray.evaluation.rates import low_fpr_tpr
 _CHECKPOINT_SHARE = 0.05  # of the running time, at most
 
 
-class Feed(Protocol):
+class Loader(Protocol):
     """This worker's rows of a split, on its device."""
 
     def shuffled(self, batch_size: int, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
@@ -61,24 +60,26 @@ class Progress:
         return cls(**json.loads(tensors.pop("notes").numpy().tobytes()), tensors=tensors)
 
 
-def standardise(network: TCN, noise: np.ndarray, how: str) -> None:
+def standardise(network: Classifier, noise: np.ndarray, how: str) -> None:
     """Set the network's input scale from rows of noise, (rows, channels, length)."""
-    if network.peaks is not None:  # the heights of tracks already mean the same in every cell
+    if network.input == "tracks":  # the compressed statistic already means the same in every cell
         network.mean.copy_(torch.from_numpy(noise.mean((0, 2), np.float64)[:, None]))
         return
-    axes = (0, 1) if how == "bin" else (0, 1, 2)  # the spectra of A and E are alike
-    network.mean.copy_(torch.tensor(noise.mean(axes, np.float64)))
-    network.scale.copy_(torch.tensor(noise.std(axes, np.float64)).clamp(min=1e-6))
+    axes: tuple[int, ...] = (0,) if how == "bin" else (0, 2)
+    axes += (1,) * (network.input == "spectrum")  # the spectra of A and E are alike
+    network.mean.copy_(torch.tensor(noise.mean(axes, np.float64, keepdims=True)[0]))
+    scatter = noise.std(axes, np.float64, keepdims=True)[0]
+    network.scale.copy_(torch.tensor(np.where(scatter > 0, scatter, 1)))
 
 
-def _snapshot(progress: Progress, network: TCN, step: Step) -> None:
+def _snapshot(progress: Progress, network: Classifier, step: Step) -> None:
     progress.keep("network.", network.state_dict())
     for index, state in step.optimiser.state_dict()["state"].items():
         progress.keep(f"adam.{index}.", state)
     progress.scaler = step.scaler.state_dict()
 
 
-def _restore(progress: Progress, network: TCN, step: Step) -> None:
+def _restore(progress: Progress, network: Classifier, step: Step) -> None:
     network.load_state_dict(progress.under("network."))
     state = step.optimiser.state_dict()
     state["state"] = {index: progress.under(f"adam.{index}.") for index in state["param_groups"][0]["params"]}
@@ -88,10 +89,10 @@ def _restore(progress: Progress, network: TCN, step: Step) -> None:
         step.scaler.load_state_dict(progress.scaler)
 
 
-def _validate(network: TCN, batches: Iterable[tuple[Tensor, Tensor]], dtype: torch.dtype) -> dict[str, float]:
+def _validate(network: Classifier, batches: Iterable[tuple[Tensor, Tensor]], dtype: torch.dtype) -> dict[str, float]:
     network.eval()
     with torch.no_grad(), autocast(network.mean.device, dtype):
-        score = functools.partial(network.score, filters=network.filters())
+        score = network.scorer()
         ours = [torch.stack([score(features), labels]).cpu().numpy() for features, labels in batches]
     everyone: list[Any] = [ours]
     if distributed.is_initialized():
@@ -108,11 +109,11 @@ def _validate(network: TCN, batches: Iterable[tuple[Tensor, Tensor]], dtype: tor
 
 
 def fit(
-    network: TCN,
+    network: Classifier,
     settings: Training,
-    train: Feed,
+    train: Loader,
     train_rows: int,
-    validation: Feed,
+    validation: Loader,
     progress: Progress,
     checkpoint: Callable[[Progress], None] | None = None,
 ) -> Iterator[dict[str, float]]:

@@ -22,9 +22,9 @@ from decode_ray.physics.engines.fast import FastEngine
 from decode_ray.physics.orbits import load_orbits
 from decode_ray.physics.prior import draw_source
 from decode_ray.physics.response import Response
-from decode_ray.physics.waveforms import MARGIN_S, make_waveform
-from decode_ray.physics.waveforms.forms import Inspiral
-from decode_ray.physics.waveforms.singularities import regular
+from decode_ray.physics.strain.forms import MARGIN_S, Inspiral
+from decode_ray.physics.strain.singularities import regular
+from decode_ray.physics.waveforms import make_waveform
 
 _SIDEBANDS = np.arange(-2, 3)
 _PHASE_KNOTS = 4096

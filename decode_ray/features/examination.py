@@ -1,19 +1,20 @@
-"""One window of a record, from raw samples to a network's input. `detect` and its calibration both come here."""
+"""One window of a record, from raw samples to features. `detect`, its calibration and datasets all come here."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from decode_ray.compute.device import CPU, Device
+from decode_ray.conditioning import Conditioned, condition, without_lines
+from decode_ray.conditioning.checks import has_narrow_source
+from decode_ray.conditioning.lines import LOWEST_BINARY_HZ, MANY_LINES
 from decode_ray.config.physics import YEAR_S, Sampling
 from decode_ray.config.settings import Preprocessing
 from decode_ray.errors import NoVerdictError
-from decode_ray.features.conditioning import Conditioned, condition, without_lines
-from decode_ray.features.conditioning.checks import has_narrow_source
-from decode_ray.features.conditioning.lines import LOWEST_BINARY_HZ, MANY_LINES
-from decode_ray.features.inputs import compute_inputs
-from decode_ray.features.record import Record
+from decode_ray.features.sets import compute_inputs
+from decode_ray.simulation.record import Record
 
 _NEVER_STEADY_HZ = 1e-3  # an EMRI's harmonic here rises by 2e-3 in a year or more, and that grows as f²
 _CERTAIN = 3.3  # σ, over all tracks: noise has one such in two thousand records
@@ -24,7 +25,7 @@ _ROUNDS = 2
 
 class Examined(NamedTuple):
     window: Conditioned
-    features: np.ndarray
+    features: dict[str, np.ndarray]
     tracks: list[Any]  # the strongest, if the network reads tracks
 
 
@@ -56,25 +57,35 @@ def _outshines_its_noise(white: np.ndarray, sampling: Sampling) -> bool:
         return True
     from decode_ray.features.tracks import search_tracks
 
-    forward, backward = (search_tracks(series, sampling).strongest(1)[0] for series in (white, white[:, ::-1]))
-    return forward.significance > _BEYOND_DOUBT + 2 * backward.significance
+    forward, backward = (
+        max((track.significance for track in search_tracks(series, sampling).strongest(1)), default=0)
+        for series in (white, white[:, ::-1])
+    )
+    return forward > _BEYOND_DOUBT + 2 * backward
 
 
-def examine(record: Record, start: int, preprocessing: Preprocessing, column: str, device: Device = CPU) -> Examined:
-    """The track search works in phase, so it can find a binary that was too faint for the conditioning. Such a line
-    is set aside too, and the search repeated."""
+def examine(
+    record: Record, start: int, preprocessing: Preprocessing, columns: Sequence[str], device: Device = CPU
+) -> Examined:
+    """Condition the window that begins at sample `start`, and compute these columns of it.
+
+    The track search works in phase, so it can find a binary that was too faint for the conditioning. Such a line is
+    set aside too, and the search repeated.
+    """
     sampling = preprocessing.sampling
     window = condition(record, start, sampling)
     if window.fault and not _outshines_its_noise(window.white, sampling):
         raise NoVerdictError(f"no verdict, since {window.fault}")
-    if column != "tracks":
-        return Examined(window, compute_inputs(device.xp.asarray(window.white), preprocessing, [column])[column], [])
-    from decode_ray.features.tracks import search_tracks
+    others = [column for column in columns if column != "tracks"]
+    features = compute_inputs(device.xp.asarray(window.white), preprocessing, others)
+    if "tracks" not in columns:
+        return Examined(window, features, [])
+    from decode_ray.features.sets.tracks import search
 
     for rounds_left in range(_ROUNDS, -1, -1):
-        search = search_tracks(device.xp.asarray(window.white), sampling)
-        tracks = search.strongest(_TRACKS)
+        found = search(device.xp.asarray(window.white), preprocessing)
+        tracks = found.strongest(_TRACKS)
         if not rounds_left or not (steady := _faint_binaries(tracks, window, sampling.duration_s)):
             break
         window = without_lines(window, steady, sampling)
-    return Examined(window, search.features, tracks)
+    return Examined(window, features | {"tracks": found.features}, tracks)

@@ -1,31 +1,20 @@
-"""One row of a dataset, from the seed, its split and its index alone."""
+"""One row of a dataset: a source, its signal, the noise around it, and their features."""
 
 import math
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from decode_ray.compute.device import CPU, Device
 from decode_ray.compute.normals import white_noise
-from decode_ray.config.physics import Source
-from decode_ray.config.settings import SPLITS, Preprocessing, Recipe
-from decode_ray.errors import RunError, SourceError, UserError
-from decode_ray.features.inputs import compute_inputs, input_shapes
-from decode_ray.features.spectrum import relative_amplitude
-from decode_ray.physics.engines import make_engine
-from decode_ray.physics.prior import draw_source
-from decode_ray.physics.signal import Signal, WhitenedSignal
-
-MOST_DRAWS = 20
-_NOISE, _SNR, _FIRST_SOURCE = range(3)
-
-type Draw = tuple[str, int, int]  # split, index, and how many sources were given up before this one
-
-
-def sample_id(split: str, index: int) -> str:
-    return f"{split}-{index:09d}"
+from decode_ray.config.settings import Recipe
+from decode_ray.config.user_code import Files
+from decode_ray.errors import NoVerdictError, RunError, UserError
+from decode_ray.features.examination import examine
+from decode_ray.features.sets import compute_inputs, current_files, input_shapes
+from decode_ray.features.sets.spectrum import relative_amplitude
+from decode_ray.simulation.injection import Injection, Injector, sample_id
+from decode_ray.simulation.noise import Noise
 
 
 def signals_among(rows: int, recipe: Recipe) -> int:
@@ -37,56 +26,31 @@ def has_signal(index: int, recipe: Recipe) -> bool:
     return signals_among(index + 1, recipe) > signals_among(index, recipe)
 
 
-@dataclass(frozen=True)
-class Injection:
-    source: Source  # at 1 Gpc
-    snr: float
-    signal: Signal
-    whitened: WhitenedSignal
-    failures: list[dict[str, Any]]
-
-
 @dataclass
-class SampleMaker:
-    """A warmed engine and a recipe."""
-
-    recipe: Recipe
-    device: Device = CPU
-    fatal: Collection[Draw] = ()  # sources known to crash or hang a process
-    announce: Callable[[Draw | None], None] = field(default=lambda draw: None)  # told as an engine starts and ends
+class SampleMaker(Injector):
+    files: Files | None = None  # the dataset's own banks and code; by default, those that the recipe names
 
     def __post_init__(self) -> None:
-        self.engine = make_engine(self.recipe.simulation, self.device)
-        self._preprocessing = self.recipe.part(Preprocessing)
+        super().__post_init__()
+        files = current_files(self.recipe.features) if self.files is None else self.files
+        self._preprocessing = self.recipe.preprocessing(files)
+        self._columns = list(input_shapes(self._preprocessing))
 
-    def rng(self, split: str, index: int, stream: int) -> np.random.Generator:
-        key = SPLITS.index(split), index, stream
-        return np.random.default_rng(np.random.SeedSequence(self.recipe.seed, spawn_key=key))
+    def _in_ideal_noise(self, injection: Injection | None, rng: np.random.Generator) -> tuple[dict[str, Any], float]:
+        """The features, and the source's SNR at 1 Gpc. Whitened ideal noise is white, so it is drawn as such."""
+        white = white_noise(rng, self.recipe.sampling.samples, self.device)
+        if injection is not None:
+            white += injection.whitened.series(injection.snr)
+        natural = injection.whitened.snr if injection else 0.0
+        return compute_inputs(white, self._preprocessing, self._columns), natural
 
-    def _source(self, split: str, index: int, attempt: int) -> Source:
-        rng, prior = self.rng(split, index, _FIRST_SOURCE + attempt), self.recipe.prior
-        if rng.random() < self.recipe.extra_light_holes and split == "train":
-            low, high = prior.log10_mass_msun
-            prior = prior.changed({"log10_mass_msun": (low, low + (high - low) / 3)})
-        return draw_source(prior, rng)
-
-    def injection(self, split: str, index: int) -> Injection:
-        """The row's signal. A source that has none is listed, and replaced by the next draw."""
-        failures: list[dict[str, Any]] = []
-        for attempt in range(MOST_DRAWS):
-            source = self._source(split, index, attempt)
-            try:
-                if (split, index, attempt) in self.fatal:
-                    raise SourceError("it crashes or hangs its process every time")
-                self.announce((split, index, attempt))
-                signal = self.engine(source)
-                whitened = signal.whitened(self.recipe.instrument)
-                snr = self.rng(split, index, _SNR).uniform(*self.recipe.snr)
-                return Injection(source, snr, signal, whitened, failures)
-            except SourceError as error:
-                row = sample_id(split, index)
-                failures.append({"sample_id": row, "source": source.model_dump(), "reason": str(error)})
-        raise UserError(f"prior: {MOST_DRAWS} sources in a row have no waveform. The last: {failures[-1]['reason']}")
+    def _in_a_record(self, injection: Injection | None, rng: np.random.Generator) -> tuple[dict[str, Any], float]:
+        """The same, from coloured and disturbed noise that is conditioned as `detect` does it."""
+        noise = Noise(self.recipe.simulation, self.recipe.disturbances, rng)
+        signal = injection and noise.at_snr(injection.signal, injection.snr)
+        record = noise.record(signal.channels() if signal else None)
+        natural = injection.snr * injection.signal.unit / signal.unit if injection and signal else 0.0
+        return examine(record, 0, self._preprocessing, self._columns, self.device).features, natural
 
     def row(self, split: str, index: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """The row's columns, and the sources that were given up on the way."""
@@ -94,13 +58,15 @@ class SampleMaker:
         row |= {"label": 0, "snr": 0.0, "relative_amplitude": 0.0}
         injection = self.injection(split, index) if has_signal(index, self.recipe) else None
         self.announce(None)
-        white = white_noise(self.rng(split, index, _NOISE), self.recipe.sampling.samples, self.device)
+        observe = self._in_ideal_noise if self.recipe.has_ideal_noise else self._in_a_record
+        try:
+            inputs, snr_at_1_gpc = observe(injection, self.noise_rng(split, index))
+        except NoVerdictError as error:
+            raise UserError(f"disturbances: {row['sample_id']} cannot be conditioned: {error}") from None
         if injection is not None:
             signal, snr = injection.whitened, injection.snr
-            white += signal.series(snr)
-            row |= injection.source.model_dump() | {"label": 1, "snr": snr, "distance_gpc": signal.snr / snr}
+            row |= injection.source.model_dump() | {"label": 1, "snr": snr, "distance_gpc": snr_at_1_gpc / snr}
             row["relative_amplitude"] = relative_amplitude(signal, snr, self.recipe.features.welch_segment)
-        inputs = compute_inputs(white, self._preprocessing, input_shapes(self.recipe.features))
         if not all(np.isfinite(values).all() for values in inputs.values()):
             raise RunError(f"{row['sample_id']} has features that are not finite; nothing was stored for it")
         return row | inputs, injection.failures if injection else []

@@ -7,6 +7,7 @@ import numpy as np
 from decode_ray.compute.device import Array, Device, device_of
 from decode_ray.config.physics import Instrument, Sampling
 from decode_ray.physics.constants import C_M_S
+from decode_ray.physics.instruments import design_of
 
 NOISE_UNIT = 1e-20  # a squared strain underflows float32, so arrays are kept near 1 and carry a unit
 _NULL_DEPTH = 0.03
@@ -34,11 +35,12 @@ def confusion_psd(frequency_hz: np.ndarray, instrument: Instrument) -> np.ndarra
 
 
 def link_psds(frequency_hz: np.ndarray, instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
-    """The spectra of one link's metrology noise and of one test mass's, in fractional frequency: the paper's Eq. 4."""
-    f = frequency_hz
-    oms = instrument.oms_noise_m**2 * (1 + (2e-3 / f) ** 4) * (2 * np.pi * f / C_M_S) ** 2
-    acceleration = instrument.acceleration_noise_m_s2**2 * (1 + (0.4e-3 / f) ** 2) * (1 + (f / 8e-3) ** 4)
-    return oms, acceleration / (2 * np.pi * f * C_M_S) ** 2
+    """The spectra of one link's metrology noise and of one test mass's, in fractional frequency."""
+    f, (oms, acceleration) = frequency_hz, design_of(instrument).noise_shapes(frequency_hz)
+    return (
+        instrument.oms_noise_m**2 * oms * (2 * np.pi * f / C_M_S) ** 2,
+        instrument.acceleration_noise_m_s2**2 * acceleration / (2 * np.pi * f * C_M_S) ** 2,
+    )
 
 
 def noise_psd(frequency_hz: np.ndarray, instrument: Instrument) -> np.ndarray:
@@ -63,13 +65,3 @@ def coloured(white: Array, psd: np.ndarray, cadence_s: float) -> Array:
     device = device_of(white)
     amplitude = device.xp.asarray(np.append(0, np.sqrt(psd / (2 * cadence_s))))
     return device.fft.irfft(device.fft.rfft(white.astype(np.float64)) * amplitude, white.shape[-1])
-
-
-@functools.lru_cache(maxsize=2)
-def _record_psd(sampling: Sampling, instrument: Instrument) -> np.ndarray:
-    return noise_psd(np.fft.rfftfreq(sampling.samples, sampling.cadence_s)[1:], instrument)
-
-
-def instrument_noise(white: Array, sampling: Sampling, instrument: Instrument) -> Array:
-    """A record of the instrument's noise, from white noise of unit variance."""
-    return coloured(white, _record_psd(sampling, instrument), sampling.cadence_s)

@@ -10,12 +10,12 @@ import h5py
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from decode_ray.config.physics import DAY_S, Instrument
+from decode_ray.config.physics import BUILT_IN_ORBITS, DAY_S, Instrument
 from decode_ray.errors import UserError
 from decode_ray.physics.constants import C_M_S, OBLIQUITY_DEG
+from decode_ray.physics.instruments import design_of
 
 LINKS = (12, 23, 31, 13, 32, 21)  # receiver, then emitter
-_TAIJI_LEAD = np.radians(40)  # Taiji flies 20° ahead of the Earth, and LISA 20° behind
 _LISATOOLS_FILES = {"equal-arm": "equalarmlength-orbits.h5", "esa-trailing": "esa-trailing-orbits.h5"}
 
 
@@ -50,28 +50,36 @@ def _read(path: Path) -> Orbits:
         ) from error
 
 
-def _compute(instrument: Instrument, duration_s: float) -> Orbits:
+def heliocentric(instrument: Instrument, duration_s: float, lead: float) -> Orbits:
+    """A triangle that cartwheels round the Sun, `lead` radians ahead of LISA."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         import lisaorbits
 
     model = lisaorbits.KeplerianOrbits if instrument.orbit == "keplerian" else lisaorbits.EqualArmlengthOrbits
-    orbits = model(L=instrument.arm_length_m, m_init1=_TAIJI_LEAD if instrument.name == "taiji" else 0.0)
+    orbits = model(L=instrument.arm_length_m, m_init1=lead)
     times_s = np.arange(duration_s // DAY_S + 10) * DAY_S
     return Orbits(DAY_S, _ecliptic(orbits.compute_position(times_s)), orbits.compute_ltt(times_s, LINKS))
 
 
+def shipped(instrument: Instrument, duration_s: float) -> Orbits:
+    """The orbit that `instrument.orbit` names among lisatools' files."""
+    lisatools = importlib.util.find_spec("lisatools")  # found, not imported: that takes a second
+    assert lisatools is not None
+    folder = Path(str(lisatools.origin)).parent / "orbit_files"
+    return _from_file(folder / _LISATOOLS_FILES[instrument.orbit], instrument, duration_s)
+
+
 @functools.lru_cache(maxsize=8)
 def load_orbits(instrument: Instrument, duration_s: float) -> Orbits:
-    """The instrument's orbits, checked to last for `duration_s` and to have the arms that its noise assumes."""
-    as_shipped = instrument.name == "lisa" and instrument.arm_length_m == 2.5e9 and duration_s < 1820 * DAY_S
-    if instrument.orbit == "keplerian" or (instrument.orbit == "equal-arm" and not as_shipped):
-        return _compute(instrument, duration_s)
-    path = Path(instrument.orbit).expanduser()
-    if instrument.orbit in _LISATOOLS_FILES:
-        lisatools = importlib.util.find_spec("lisatools")  # found, not imported: that takes a second
-        assert lisatools is not None
-        path = Path(str(lisatools.origin)).parent / "orbit_files" / _LISATOOLS_FILES[instrument.orbit]
+    """The instrument's orbits, for at least `duration_s`."""
+    if instrument.orbit in BUILT_IN_ORBITS:
+        return design_of(instrument).orbits(instrument, duration_s)
+    return _from_file(Path(instrument.orbit).expanduser(), instrument, duration_s)
+
+
+def _from_file(path: Path, instrument: Instrument, duration_s: float) -> Orbits:
+    """Checked to last for `duration_s`, and to have the arms that the instrument's noise assumes."""
     orbits = _read(path)
     if orbits.times_s[-1] < duration_s:
         raise UserError(

@@ -38,6 +38,6 @@ def check_prior(prior: Prior, simulation: Simulation) -> None:
 
 
 def draw_source(prior: Prior, rng: np.random.Generator) -> Source:
-    """A source at 1 Gpc."""
+    """A source at 1 Gpc, with each parameter uniform between its bounds in `prior`."""
     values = {name: rng.uniform(*bounds) for name, bounds in prior}
     return Source(mass_msun=10 ** values.pop("log10_mass_msun"), **values)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from decode_ray.compute.device import Array, device_of
+from decode_ray.compute.device import Array, device_of, to_host
 from decode_ray.compute.resampling import PASSBAND, upsample
 from decode_ray.config.physics import YEAR_S, Instrument, Sampling
 from decode_ray.errors import SourceError
@@ -47,6 +47,8 @@ class WhitenedSignal:
 
 @dataclass(frozen=True)
 class Signal:
+    """One source's A and E, without noise."""
+
     values: Array  # (2, samples / decimation) float32: A and E in `unit`s of fractional frequency
     unit: float
     top_frequency_hz: float
@@ -60,6 +62,14 @@ class Signal:
     def series(self) -> Array:
         """A and E at the full rate, in `unit`, neither whitened nor tapered."""
         return upsample(self.values, self.decimation)
+
+    def scaled(self, gain: float) -> "Signal":
+        """The same source, `gain` times nearer."""
+        return replace(self, unit=self.unit * gain)
+
+    def channels(self) -> np.ndarray:
+        """A and E in fractional frequency, (2, samples) float64 on the host, ready to add to a record."""
+        return to_host(self.series()) * np.float64(self.unit)
 
     def tapered(self) -> "Signal":
         """The signal, faded in and out over a few cycles.

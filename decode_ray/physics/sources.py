@@ -21,7 +21,7 @@ _REPORTED = ("snr", "plunge_years")  # what `simulate` prints beside a source's 
 
 
 def _y_of_x(source: Source, x0: float) -> float:
-    from decode_ray.physics.waveforms.few_import import few
+    from decode_ray.physics.few_import import few
 
     if abs(x0) in (0, 1) or source.spin == 0:
         return x0
@@ -39,6 +39,10 @@ def parse_source(values: object, origin: str = "source") -> Source:
 
     `x0`, the cosine of the inclination, may stand in place of `y0`. A negative spin means a retrograde orbit, as it
     does to FEW. `theta_k` and `phi_k` are the direction of the black hole's spin in either case.
+
+    Args:
+        values: The keys and their numbers, in the units of `Source`.
+        origin: What to call them in the message of a `UserError`.
     """
     if not isinstance(values, Mapping):
         raise UserError(f"{origin} must be an object of keys and numbers, such as mass_msun and spin")

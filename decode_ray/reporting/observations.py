@@ -20,6 +20,7 @@ def _draw_envelope(panel: Any, series: np.ndarray, cadence_s: float, **style: An
 def sample_figure(data: np.ndarray, signal: np.ndarray | None, sampling: Sampling, instrument: Instrument) -> Figure:
     """Channel A in time and in frequency, as in the paper's Fig. 1."""
     figure, (in_time, in_frequency) = canvas(2)
+    data = data if data is signal else np.nan_to_num(data)  # gaps
     shown = [] if data is signal else [(data, "Noise" if signal is None else "Signal and noise", "#999999")]
     for series, label, colour in shown + ([] if signal is None else [(signal, "Signal", RED)]):
         zoom = 10 ** max(0, int(np.log10(abs(data[0]).max() / abs(series[0]).max())))

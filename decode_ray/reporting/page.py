@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -9,6 +10,7 @@ from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullFormatter
 
 from decode_ray.storage.provenance import PICTURE_MARK
 
@@ -36,6 +38,28 @@ def canvas(columns: int = 1, rows: int = 1, height: float = 3.6, **options: Any)
     for panel in axes:
         panel.grid(alpha=0.25)
     return figure, axes
+
+
+def logarithmic_x(panel: Any) -> None:
+    """A logarithmic axis with a few plain labels. Over a decade or less, matplotlib's own would run into each other."""
+    panel.set_xscale("log")
+    low, high = panel.get_xlim()
+    decades = math.log10(high / low)
+    inside = [float(f"{low * (high / low) ** part:.{2 if decades > 0.3 else 3}g}") for part in (0.15, 0.5, 0.85)]
+    locator = LogLocator(subs=(1,) if decades > 1.7 else (1, 2, 5)) if decades > 0.7 else FixedLocator(inside)
+    panel.xaxis.set(major_locator=locator, major_formatter=FuncFormatter(_plain), minor_formatter=NullFormatter())
+
+
+def _plain(value: float, _position: object) -> str:
+    if 1e-3 <= value < 1e4:
+        return f"{value:g}"
+    digits, _, power = f"{value:.2e}".partition("e")
+    return f"$10^{{{int(power)}}}$" if digits == "1.00" else rf"${float(digits):g} \times 10^{{{int(power)}}}$"
+
+
+def label_of(text: str) -> str:
+    """A user's text, such as a model's path, as a legend will show it: not too long, and not read as mathematics."""
+    return " " + (text if len(text) <= 48 else f"{text[:15]}…{text[-32:]}").replace("$", r"\$")
 
 
 def picture(figure: Figure, kind: str = "png") -> bytes:

@@ -1,6 +1,7 @@
 """The plots and tables of a detector's performance."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,13 @@ from matplotlib.figure import Figure
 
 from decode_ray.evaluation.efficiency import Scored, efficiency, reach
 from decode_ray.evaluation.rates import FPRS, Estimate, auc, roc, tpr_at
-from decode_ray.reporting.page import STYLES, Section, canvas
+from decode_ray.reporting.page import STYLES, Section, canvas, label_of, logarithmic_x
 
 _AXES = {
     "snr": ("SNR", False),
     "relative_amplitude": ("Relative amplitude (Eq. 8)", True),
-    "mass_msun": ("Mass of the hole (solar masses)", True),
-    "spin": ("Spin of the hole", False),
+    "mass_msun": ("Black hole's mass (solar masses)", True),
+    "spin": ("Black hole's spin", False),
 }
 
 
@@ -52,22 +53,34 @@ def draw_efficiency(panel: Any, column: str, curves: Mapping[str, tuple[Scored, 
     for index, (name, (scored, fpr)) in enumerate(curves.items()):
         if len(scored.signals) and (found := scored.found(fpr)) is not None:
             draw_rates(panel, efficiency(scored.sources[column], found, logarithmic), name, index)
-    panel.set(xlabel=label, xscale="log" if logarithmic else "linear")
+    panel.set(xlabel=label)
+    if logarithmic:
+        logarithmic_x(panel)
 
 
 def _found_and_missed(scored: Scored, fpr: float, found: np.ndarray) -> Figure:
     figure, (left, right) = canvas(2)
     mass, snr = scored.sources["mass_msun"], scored.sources["snr"]
-    left.scatter(mass[found], snr[found], s=5, color=STYLES[0]["color"], alpha=0.4, linewidths=0, label="Found")
+    left.scatter(
+        mass[found],
+        snr[found],
+        s=max(8, min(22, 4000 / len(mass))),
+        color=STYLES[0]["color"],
+        alpha=0.8,
+        linewidths=0,
+        label="Found",
+    )
     left.scatter(mass[~found], snr[~found], s=16, color=STYLES[1]["color"], marker="x", linewidths=1, label="Missed")
-    left.set(xscale="log", xlabel=_AXES["mass_msun"][0], ylabel="SNR", title=f"At {100 * fpr:g} % FPR")
+    logarithmic_x(left)
+    logarithmic_x(right)
+    left.set(xlabel=_AXES["mass_msun"][0], ylabel="SNR", title=f"At {100 * fpr:g} % FPR")
     left.legend(loc="upper right", framealpha=0.95)
     if found.any():
         masses, median, farthest = reach(scored.sources, found).T
         right.plot(masses, farthest, label="Farthest source found", **STYLES[0])
         right.plot(masses, median, label="Median of those found", **STYLES[1])
         right.legend()
-    right.set(xscale="log", yscale="log", xlabel=_AXES["mass_msun"][0], ylabel="Distance (Gpc)", title="Reach")
+    right.set(yscale="log", xlabel=_AXES["mass_msun"][0], ylabel="Distance (Gpc)", title="Reach")
     return figure
 
 
@@ -103,10 +116,14 @@ def roc_figure(curves: Mapping[str, Scored]) -> Figure:
     return figure
 
 
-def performance_sections(scored: Scored) -> list[Section]:
+def performance_sections(models: Mapping[str, Scored]) -> list[Section]:
+    """The rates and the ROC of the models side by side, then each one's efficiency."""
     text = "Brackets hold 95 % intervals. Each threshold comes from the noise records alone."
-    return [
-        Section("Detection rates", text, [rates_row(scored)]),
-        Section("ROC", figures=[roc_figure({"This model": scored})]),
-        *efficiency_sections(scored),
+    sections = [
+        Section("Detection rates", text, [{"Model": name} | rates_row(scored) for name, scored in models.items()]),
+        Section("ROC", figures=[roc_figure({label_of(name): scored for name, scored in models.items()})]),
     ]
+    for name, scored in models.items():
+        suffix = f": {name}" if len(models) > 1 else ""
+        sections += [replace(section, heading=section.heading + suffix) for section in efficiency_sections(scored)]
+    return sections

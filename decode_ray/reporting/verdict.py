@@ -1,13 +1,21 @@
 """The page on one file, as `detect` saw it."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
+from decode_ray.conditioning import gaps, red_noise
 from decode_ray.config.physics import DAY_S, Sampling
 from decode_ray.detection.scan import Verdict
-from decode_ray.features.conditioning import gaps, red_noise
-from decode_ray.features.record import CLEAN_BAND
 from decode_ray.reporting.page import BLUE, RED, Section, canvas
+from decode_ray.simulation.record import CLEAN_BAND
+
+_DAYS = "Days on the file's own clock"
+_BEYOND_NOISE = 3.0  # σ
+_STRONG: dict[str, Any] = {"color": RED, "linewidth": 1.5}
+_WEAK: dict[str, Any] = {"color": BLUE, "linewidth": 0.8, "linestyle": ":"}
 
 
 def _log_bands(power: np.ndarray, lowest: int, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -41,9 +49,11 @@ def _spectrum_figure(verdict: Verdict, channels: np.ndarray, sampling: Sampling)
         (window.glitches_s, RED, "Glitch"),
     ):
         if len(spans_s):
-            bars = [(start / DAY_S, (stop - start) / DAY_S) for start, stop in spans_s]
+            bars = [((window.start_s + start) / DAY_S, (stop - start) / DAY_S) for start, stop in spans_s]
             coverage.broken_barh(bars, (0, 1), color=colour, label=label)
-    coverage.set(xlim=(0, sampling.duration_s / DAY_S), yticks=[], xlabel="Days from the window's start", ylabel="Gaps")
+    coverage.set(
+        xlim=(window.start_s + np.array([0, sampling.duration_s])) / DAY_S, yticks=[], xlabel=_DAYS, ylabel="Gaps"
+    )
     coverage.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=9)
     return figure
 
@@ -54,27 +64,41 @@ def _spectrogram_figure(verdict: Verdict, sampling: Sampling) -> Figure:
     segments = verdict.loudest.white.reshape(2, 64, -1)
     length = segments.shape[-1]
     edges, power = _log_bands((abs(np.fft.rfft(segments)) ** 2).mean(axis=0) / length, 2, 900)
-    days = np.linspace(0, sampling.duration_s / DAY_S, 65)
+    start_s = verdict.loudest.start_s
+    days = (start_s + np.linspace(0, sampling.duration_s, 65)) / DAY_S
     excess = ((power - 1) * np.sqrt(2 * np.diff(edges))).T
     mesh = panel.pcolormesh(days, (edges - 0.5) / (length * sampling.cadence_s), excess, vmin=0, vmax=5, cmap="Greys")
     for number, track in enumerate(verdict.tracks, start=1):
         times_s, frequencies_hz = track.path()
-        panel.plot(times_s / DAY_S, frequencies_hz, color=RED, linewidth=1, linestyle=(0, (4, 4)))
-        panel.annotate(
-            number,
-            (times_s[0] / DAY_S, frequencies_hz[0]),
-            xytext=(2 + 9 * number, 2),
-            textcoords="offset points",
-            color=RED,
+        on_days, is_strong = (start_s + times_s) / DAY_S, track.significance >= _BEYOND_NOISE
+        style = _STRONG | {"linewidth": min(1 + track.significance / 12, 2.5)} if is_strong else _WEAK
+        panel.plot(on_days, frequencies_hz, **style)
+        # Neighbouring tracks are labelled at different places along their length.
+        at = round((len(times_s) - 1) * number / (len(verdict.tracks) + 1))
+        box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": style["color"], "linewidth": 0.6}
+        panel.text(
+            on_days[at], frequencies_hz[at], number, color=style["color"], ha="center", va="center", size=8, bbox=box
         )
-    panel.set(yscale="log", xlabel="Days from the window's start", ylabel="Frequency (Hz)")
+    if verdict.tracks:
+        labels = f"{_BEYOND_NOISE:g} σ or more", "Weaker, as noise makes them"
+        panel.legend([Line2D([], [], **style) for style in (_STRONG, _WEAK)], labels, loc="lower right", fontsize=9)
+    panel.set(yscale="log", xlabel=_DAYS, ylabel="Frequency (Hz)")
     panel.grid(False)
     figure.colorbar(mesh, label="Excess power of A and E (σ)")
     return figure
 
 
+def _drivers(edges_hz: np.ndarray, parts: np.ndarray) -> Section:
+    figure, (panel,) = canvas(height=2.8)
+    figure.set_figwidth(10)
+    panel.stairs(parts, edges_hz, fill=True, color=BLUE)
+    panel.set(xscale="log", xlabel="Frequency (Hz)", ylabel="Part of the score")
+    text = "Integrated gradients, from the mean of noise to this record."
+    return Section("Frequencies that drove the score", text, figures=[figure])
+
+
 def verdict_sections(
-    verdict: Verdict, channels: np.ndarray, sampling: Sampling, influence: tuple[np.ndarray, np.ndarray]
+    verdict: Verdict, channels: np.ndarray, sampling: Sampling, influence: tuple[np.ndarray, np.ndarray] | None
 ) -> list[Section]:
     """`channels` is the loudest window as it was read, and `influence` is each band's edges and part in the score."""
     summary = verdict.summary()
@@ -92,17 +116,13 @@ def verdict_sections(
     tracks = [
         {
             "Track": number,
-            "Days": f"{track.start_s / DAY_S:.0f}–{track.stop_s / DAY_S:.0f}",
-            "Starts at (mHz)": f"{1e3 * track.frequency_hz:.5f}",
-            "Drift (Hz/s)": f"{track.drift_hz_s:.2e}",
-            "Significance (σ)": f"{track.significance:.1f}",
+            "Days": f"{track['start_s'] / DAY_S:.0f}–{track['stop_s'] / DAY_S:.0f}",
+            "Starts at (mHz)": f"{1e3 * track['frequency_hz']:.5f}",
+            "Drift (Hz/s)": f"{track['drift_hz_s']:.2e}",
+            "Significance (σ)": f"{track['significance']:.1f}",
         }
-        for number, track in enumerate(verdict.tracks, start=1)
+        for number, track in enumerate(summary["tracks"], start=1)
     ]
-    drivers, (panel,) = canvas(height=2.8)
-    drivers.set_figwidth(10)
-    panel.stairs(influence[1], influence[0], fill=True, color=BLUE)
-    panel.set(xscale="log", xlabel="Frequency (Hz)", ylabel="Part of the score")
     return [
         Section("Verdict", table=[row]),
         Section("Spectrum and gaps", figures=[_spectrum_figure(verdict, channels, sampling)]),
@@ -112,10 +132,6 @@ def verdict_sections(
             tracks,
             [_spectrogram_figure(verdict, sampling)],
         ),
-        Section(
-            "Frequencies that drove the score",
-            "Integrated gradients, from the mean of noise to this record.",
-            figures=[drivers],
-        ),
+        *([] if influence is None else [_drivers(*influence)]),
         Section("Steady lines, set aside", "" if lines else "None.", lines),
     ]

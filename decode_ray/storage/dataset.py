@@ -1,5 +1,6 @@
 """A finished dataset: its manifest, and the shards that it lists."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
@@ -11,8 +12,10 @@ import numpy as np
 
 from decode_ray.config.base import flatten
 from decode_ray.config.settings import Counts, Recipe
+from decode_ray.config.user_code import Files
 from decode_ray.errors import UserError
 from decode_ray.features.samples import signals_among
+from decode_ray.storage.attachments import read_files, stored_versions
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.provenance import check_format
 from decode_ray.storage.shards import Shard, as_arrays, read_shard
@@ -56,6 +59,22 @@ class Dataset:
             raise UserError(f"{folder / MANIFEST} is damaged: its shards do not add up to its counts")
         return dataset
 
+    @functools.cached_property
+    def files(self) -> Files:
+        """The banks and the code that its features were made with."""
+        return read_files(self.folder, self.manifest)
+
+    @property
+    def feature_versions(self) -> dict[str, str]:
+        return stored_versions(self.manifest, self.recipe.features.sets, self.files)
+
+    def shape(self, column: str) -> tuple[int, int]:
+        """The (channels, length) of a column of features."""
+        first = Shard.named(next(iter(self.manifest["shards"])))
+        assert first is not None
+        channels, length = read_shard(self.folder, first, [column])[column].type.shape
+        return channels, length
+
     def shards(self, split: str) -> list[Shard]:
         named = map(Shard.named, self.manifest.get("shards", {}))
         return sorted(shard for shard in named if shard and shard.split == split)
@@ -72,8 +91,8 @@ class Dataset:
         """The same for two datasets exactly when these splits hold the same rows, wherever they are stored."""
         # The settings as they were stored, so that a release which adds one leaves every identity as it was.
         settings, rows = dict(flatten(self.manifest["settings"])), [(split, self.rows(split)) for split in splits]
-        physics = [self.manifest["physics_version"]] if "physics_version" in self.manifest else []
-        return digest([settings, self.manifest.get("inputs"), rows, *physics])
+        versions = [self.manifest[key] for key in ("physics_version", "feature_versions") if key in self.manifest]
+        return digest([settings, self.manifest.get("inputs"), rows, *versions])
 
     def batches(self, split: str, columns: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
         """One shard at a time, in order."""

@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow.fs
 
-from decode_ray.config.privacy import stay_quiet
+from decode_ray.config.environment import own_environment
 from decode_ray.errors import RunError, UserError
 
 _PARTIAL = ".partial-"
@@ -29,8 +29,8 @@ def not_shared(what: object, nodes: str) -> str:
 
 
 @functools.cache
+@own_environment()
 def _s3(bucket: str) -> pyarrow.fs.FileSystem:
-    stay_quiet()
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
     if endpoint is None and region is None:

@@ -1,4 +1,4 @@
-"""A model folder: `model.json`, the weights and the calibration."""
+"""A model folder: `model.json`, the weights, the calibration, and the banks or code that go with them."""
 
 import contextlib
 import hashlib
@@ -10,11 +10,13 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from decode_ray.config.user_code import Files
 from decode_ray.errors import UserError
+from decode_ray.storage.attachments import described, names_in, write_files
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.provenance import check_format, stamp
 
-DESCRIPTION, WEIGHTS, CALIBRATION = FILES = "model.json", "weights.safetensors", "calibration.safetensors"
+DESCRIPTION, WEIGHTS, CALIBRATION = "model.json", "weights.safetensors", "calibration.safetensors"
 
 
 def model_folder(model: str | Path | Folder) -> Folder:
@@ -56,18 +58,27 @@ def read_weights(folder: Folder, description: dict[str, Any]) -> dict[str, np.nd
     return safetensors.numpy.load(content)
 
 
-def write_model(folder: Folder, card: dict[str, Any], notes: dict[str, Any], weights: dict[str, np.ndarray]) -> None:
+def write_model(
+    folder: Folder, card: dict[str, Any], notes: dict[str, Any], weights: dict[str, np.ndarray], files: Files = ()
+) -> None:
     """Write a model that is not yet calibrated. The description goes last, and marks the folder as whole."""
     content = safetensors.numpy.save(weights)
     folder.write(WEIGHTS, content)
     write_background(folder, np.empty(0))
     checksum = hashlib.sha256(content).hexdigest()
-    folder.write_json(DESCRIPTION, stamp() | {"card": card, "notes": notes, "weights_sha256": checksum})
+    write_files(folder, files)
+    stored = {"card": card, "notes": notes, "weights_sha256": checksum} | described([card["network"]["input"]], files)
+    folder.write_json(DESCRIPTION, stamp() | stored)
+
+
+def model_files(folder: Folder) -> list[str]:
+    """The names of a model's files, the description last."""
+    return [WEIGHTS, CALIBRATION, *names_in(read_description(folder), folder), DESCRIPTION]
 
 
 def copy_model(source: Folder, target: Folder) -> None:
     target.remove(DESCRIPTION)
-    for name in reversed(FILES):
+    for name in model_files(source):
         target.write(name, source.read(name))
 
 
@@ -81,6 +92,6 @@ def copy_to_extend(source: Folder, target: Folder) -> None:
         return
     # An interrupted copy has no description yet, and its other files are the source's.
     for name in target.sizes():
-        if name not in (WEIGHTS, CALIBRATION) or target.read(name) != source.read(name):
+        if name not in model_files(source) or target.read(name) != source.read(name):
             raise UserError(f"{target} is not empty, and does not hold this model: choose another --out")
     copy_model(source, target)

@@ -82,6 +82,7 @@ def as_arrays(table: pa.Table) -> dict[str, np.ndarray]:
 
 
 def read_shard(folder: Folder, shard: Shard, columns: Sequence[str]) -> pa.Table:
+    """Those of `columns` that the shard has."""
     try:
         with pq.ParquetFile(
             folder.path(shard.name), filesystem=folder.filesystem, page_checksum_verification=True

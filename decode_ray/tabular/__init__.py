@@ -1,1 +1,1 @@
-"""Tables of numbers in text, as people save them: observations and waveforms alike."""
+"""Tables in HDF5, NumPy's formats, Parquet and text, for observations and waveforms alike."""

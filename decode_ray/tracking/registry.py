@@ -13,7 +13,7 @@ from mlflow.exceptions import MlflowException
 
 from decode_ray.errors import UserError
 from decode_ray.storage.folder import Folder
-from decode_ray.storage.model import DESCRIPTION, FILES, copy_model, read_description
+from decode_ray.storage.model import DESCRIPTION, copy_model, model_files, read_description
 from decode_ray.storage.provenance import library_versions
 from decode_ray.tracking.runs import Run
 from decode_ray.tracking.store import STORE_ERRORS, cause, open_store, without_password
@@ -71,7 +71,7 @@ def _version(run: Run, model: Folder, name: str) -> int:
     """The version of `name` that holds these files. A new one is stored under their checksum, and so never changes."""
     client = run.tracker.client
     with _packaged(model) as package:
-        content = b"".join((package / "data" / _BUNDLE / file).read_bytes() for file in FILES)
+        content = b"".join((package / "data" / _BUNDLE / file).read_bytes() for file in model_files(model))
         place = f"versions/{hashlib.sha256(content).hexdigest()[:16]}"
         source = f"{client.get_run(str(run.id)).info.artifact_uri}/{place}"
         stored = [version for version in _versions_of(run) if version.source == source]

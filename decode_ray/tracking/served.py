@@ -1,5 +1,6 @@
 """What `mlflow.pyfunc.load_model` and `mlflow models serve` run."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,14 +8,20 @@ import numpy as np
 import pandas as pd
 
 from decode_ray.detection.scan import scan
+from decode_ray.errors import UserError
 from decode_ray.storage.detectors import load_detector
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.observations import record_from_columns
 
+_TRUST = "DECODE_RAY_TRUST_CODE"  # set to 1, it stands for --trust-code
+
 
 class ServedModel:
     def __init__(self, folder: Folder) -> None:
-        self.detector = load_detector(folder)
+        try:
+            self.detector = load_detector(folder, os.environ.get(_TRUST) == "1", name="this model")
+        except UserError as error:
+            raise UserError(str(error).replace("pass --trust-code", f"set {_TRUST}=1")) from None
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray | pd.DataFrame:
         """Logits for features, or one row with a verdict for a TDI series.

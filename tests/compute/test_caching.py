@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 KERNEL = """
 import numpy as np
 from decode_ray.compute.kernels import kernel
@@ -16,6 +18,7 @@ print(values[0], sum(fill.on_cpu.stats.cache_hits.values()))
 HELPER = "from decode_ray.compute.kernels import helper\n{}\n@helper\ndef {}(x):\n    return {}\n"
 
 
+@pytest.mark.slow
 def test_compiled_code_is_kept_until_a_helper_or_a_number_from_another_file_changes(tmp_path):
     (tmp_path / "main.py").write_text(KERNEL)
     (tmp_path / "middle.py").write_text(

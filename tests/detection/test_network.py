@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from decode_ray.config.settings import Network, Training, receptive_field
-from decode_ray.detection.network import TCN
+from decode_ray.detection.networks.tcn import TCN
 from decode_ray.detection.step import Step, autocast, remixed, working_precision
 
 
@@ -106,7 +106,7 @@ def test_a_step_transposes_no_activation_and_prepares_its_weights_together():
     backward = calls[6].arguments["convolution_backward"]
     assert len(backward) == 12
     assert all(tensor.is_contiguous(memory_format=torch.channels_last) for each in backward for tensor in each[:3])
-    for name in ("_to_copy", "clone", "_weight_norm_interface"):
+    for name in ("_to_copy", "clone", "linalg_vector_norm"):
         assert len(calls[6].arguments[name]) == len(calls[2].arguments[name]) > 0
 
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from decode_ray.config.settings import Network, Training
-from decode_ray.detection.feeds import Resident, Streamed
-from decode_ray.detection.network import TCN
+from decode_ray.detection.loaders import Resident, Streamed
+from decode_ray.detection.networks.tcn import TCN
 from decode_ray.detection.training import Progress, fit
 
 CPU = torch.device("cpu")
@@ -24,8 +24,8 @@ def run(progress, epochs=None, checkpoint=None, precision="fp32"):
     torch.manual_seed(0)
     network = TCN(Network(input="spectrum", blocks=3, hidden_size=8), (2, 16))
     settings = Training(epochs=6, batch_size=16, learning_rate=0.01, precision=precision)
-    feeds = Resident(blocks(200, 0), "x", CPU), Resident(blocks(33, 1), "x", CPU)
-    return list(itertools.islice(fit(network, settings, feeds[0], 200, feeds[1], progress, checkpoint), epochs))
+    loaders = Resident(blocks(200, 0), "x", CPU), Resident(blocks(33, 1), "x", CPU)
+    return list(itertools.islice(fit(network, settings, loaders[0], 200, loaders[1], progress, checkpoint), epochs))
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])

@@ -8,9 +8,11 @@ from scipy import stats
 from decode_ray.config.physics import Source
 from decode_ray.config.settings import load_settings
 from decode_ray.errors import UserError
+from decode_ray.features.examination import examine
 from decode_ray.features.samples import SampleMaker, has_signal, signals_among
-from decode_ray.features.spectrum import log_grid_hz, on_log_grid, relative_amplitude, welch
+from decode_ray.features.sets.spectrum import log_grid_hz, on_log_grid, relative_amplitude, welch
 from decode_ray.physics.noise import coloured, noise_psd
+from decode_ray.simulation.noise import Noise
 
 RECIPE = load_settings("paper", {"sampling.duration_years": 0.02}).recipe
 
@@ -100,7 +102,7 @@ def test_classes_are_balanced_at_any_count(rows, fraction):
 
 def test_extra_light_holes_go_to_training_alone():
     maker = SampleMaker(RECIPE.changed({"extra_light_holes": 0.5}))
-    train, test = (np.log10([maker._source(split, k, 0).mass_msun for k in range(600)]) for split in ("train", "test"))
+    train, test = (np.log10([maker.source(split, k, 0).mass_msun for k in range(600)]) for split in ("train", "test"))
     assert stats.kstest(test, "uniform", (5, 3)).pvalue > 0.01
     assert np.mean(train < 6) == pytest.approx(2 / 3, abs=0.06)
 
@@ -114,3 +116,18 @@ def test_a_source_without_a_waveform_is_listed_and_redrawn():
     assert all(np.isfinite(row["spectrum_4096"]).all() for row, _ in rows)
     with pytest.raises(UserError, match="20 sources in a row"):
         SampleMaker(RECIPE.changed({"prior.p0": (1.1, 1.2)})).row("train", 0)
+
+
+def test_a_row_of_a_full_record_is_what_detect_would_make_of_it():
+    recipe = RECIPE.changed({"disturbances": {"rise": 1.3, "correlation": 0.3, "gaps": 0.1}, "snr": (300, 300)})
+    maker = SampleMaker(recipe.changed({"prior.log10_mass_msun": (5, 5.2)}))
+    row, injection = maker.row("test", 0)[0], maker.injection("test", 0)
+    noise = Noise(recipe.simulation, recipe.disturbances, maker.noise_rng("test", 0))
+    at_its_distance = maker.engine(Source(**{name: row[name] for name in Source.model_fields}))
+    assert noise.snr(at_its_distance) == pytest.approx(300, rel=1e-4)
+    assert row["distance_gpc"] != pytest.approx(injection.whitened.snr / 300, rel=0.02)
+    seen = examine(noise.record(at_its_distance.channels()), 0, recipe.preprocessing(), ["spectrum_1024"])
+    np.testing.assert_allclose(row["spectrum_1024"], seen.features["spectrum_1024"], rtol=1e-2)
+    assert maker.row("test", 1)[0]["spectrum_1024"][:, 500:].mean() == pytest.approx(1, abs=0.03)
+    with pytest.raises(UserError, match="noise is ideal"):
+        recipe.changed({"noise": "ideal"})

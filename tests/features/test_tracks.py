@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pytest
 from scipy.stats import gamma, norm
@@ -7,6 +5,7 @@ from scipy.stats import gamma, norm
 from decode_ray.compute.device import CPU, get_device
 from decode_ray.compute.kernels import GPU_LANES
 from decode_ray.config.physics import Sampling, Simulation, Source
+from decode_ray.errors import UserError
 from decode_ray.features.tracks import (
     CELLS,
     CHANNEL_NAMES,
@@ -16,14 +15,15 @@ from decode_ray.features.tracks import (
     search_tracks,
     tree,
 )
-from decode_ray.features.tracks.banks import BANKS
+from decode_ray.features.tracks.banks import parse_banks, shipped_banks
 from decode_ray.features.tracks.chirplets import DRIFT_STEP, MEAN_POWER, WORK_SIZE, Chirplets, Grid
+from decode_ray.features.tracks.refinements import schedule_of
 from decode_ray.features.tracks.significance import sigmas
-from decode_ray.features.tracks.stages import schedule_of
 from decode_ray.physics.engines import make_engine
 
 YEAR, SHORT = Sampling(), Sampling(duration_years=0.02)
-THRESHOLD = 7.0  # noise passes this height in fewer than one year-long record in a hundred
+BANKS = parse_banks(shipped_banks()).banks
+THRESHOLD = 7.0  # noise passes this value of the compressed statistic in fewer than one year-long record in a hundred
 
 
 def noise(sampling, seed=0):
@@ -44,8 +44,8 @@ def inspiral_hz(time_s, start_hz, drift_hz_s, braking):
     return start_hz * (1 - (braking - 1) * drift_hz_s / start_hz * time_s) ** (-1 / (braking - 1))
 
 
-def height(features, rung):
-    return max(features[index].max() for index, name in enumerate(CHANNEL_NAMES) if name.startswith(rung))
+def best_of(features, stage):
+    return max(features[index].max() for index, name in enumerate(CHANNEL_NAMES) if name.startswith(stage))
 
 
 @pytest.mark.parametrize(
@@ -70,31 +70,57 @@ def test_an_injected_chirp_is_recovered(start_hz, drift_hz_s, braking):
     assert start_hz / 1.08 < peak_hz < true_hz[-1] * 1.08
 
 
+@pytest.mark.parametrize("number", range(len(BANKS)))
+@pytest.mark.slow
+def test_each_bank_finds_a_faint_track_of_its_own(number):
+    bank = BANKS[number]
+    time_s, span_s = times_s(YEAR), bank.span * bank.time_step_s
+    drift_hz_s = (bank.drift_hz_s.slowest + bank.drift_hz_s.fastest_circular) / 2
+    start_hz = sum(bank.band_hz) / 2 - drift_hz_s * span_s / 2
+    signal = wave(inspiral_hz(np.minimum(time_s, span_s), start_hz, drift_hz_s, 2.0), YEAR, 20) * (time_s < span_s)
+    alone = parse_banks(shipped_banks()).model_copy(update={"banks": (bank,)})
+    (track,) = search_tracks(noise(YEAR) + signal * np.sqrt(YEAR.duration_s / span_s), YEAR, alone).strongest(1)
+    assert track.significance > 5
+    assert (track.start_s, track.frequency_hz) == (0, pytest.approx(start_hz, abs=3 * bank.bin_hz))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [('"span": 4', '"span": 128', "banks.0.span"), ('"after": 0.5', '"after": 4', "extended"), ("{", "", "JSON")],
+)
+def test_banks_that_the_kernels_cannot_hold_are_refused(old, new, message):
+    with pytest.raises(UserError, match=message):
+        parse_banks(shipped_banks().replace(old, new, 1))
+
+
 def test_phase_finds_a_track_that_power_alone_does_not():
     signal = wave(inspiral_hz(times_s(YEAR), 3.4e-3, 3e-11, 1.7), YEAR, 10.5)
     features = search_tracks(noise(YEAR, 1) + signal, YEAR).features
-    assert height(features, "seed") < THRESHOLD < height(features, "coherent")
+    assert best_of(features, "seed") < THRESHOLD < best_of(features, "coherent")
 
 
 def test_a_comb_finds_harmonics_too_faint_to_be_found_alone():
     radial_hz = inspiral_hz(times_s(YEAR), 2e-4, 1e-13, 1.6)
     signal = sum(wave((n + 0.4) * radial_hz, YEAR, 6.2) for n in range(6, 16))
     features = search_tracks(noise(YEAR, 2) + signal, YEAR).features
-    assert loudest_track(features[None])[0] < THRESHOLD < min(height(features, "comb"), height(features, "chord"))
+    assert loudest_track(features[None])[0] < THRESHOLD < min(best_of(features, "comb"), best_of(features, "chord"))
 
 
 def test_a_plunging_inspiral_is_found_at_half_the_papers_snr():
     simulation = Simulation()
     source = Source(mass_msun=1.5e5, spin=0.6, p0=18, e0=0.3, y0=0.8, theta_s=1, phi_s=2, theta_k=0.7, phi_k=4)
     signal = make_engine(simulation)(source).whitened(simulation.instrument).series(35)
-    assert height(search_tracks(noise(YEAR, 3) + signal, YEAR).features, "best") > THRESHOLD
+    assert best_of(search_tracks(noise(YEAR, 3) + signal, YEAR).features, "best") > THRESHOLD
 
 
+@pytest.mark.slow
 def test_noise_scores_as_calibrated():
-    searches = [search_tracks(noise(YEAR, seed), YEAR) for seed in range(10, 16)]
+    searches = [search_tracks(noise(YEAR, seed), YEAR) for seed in range(10, 34)]
     peaks = np.array([[found.scores.max(axis=1) for found in search.findings] for search in searches])
     # A standard Gumbel variate has a mean of 0.58. Only the upper tail is matched, so the mean may lie lower.
     assert np.all((peaks.mean(axis=(0, 1)) > -0.3) & (peaks.mean(axis=(0, 1)) < 1.1))
+    # Each stage of each bank by itself, whose mean over 24 records is uncertain by 0.26.
+    np.testing.assert_allclose(peaks.mean(axis=0), 0.4, atol=0.95)
     assert max(search.features.max() for search in searches) < THRESHOLD
     assert max(search.strongest(1)[0].significance for search in searches) < 3
     resolved = np.array([search.features[CHANNEL_NAMES.index("excess_power")] for search in searches])
@@ -103,22 +129,25 @@ def test_noise_scores_as_calibrated():
 
 
 def test_chirplet_power_is_that_of_a_windowed_chirp():
-    grid, hop_s = Grid(hops=16, first_bin=10, bins=60, first_drift=0, drifts=12), SHORT.duration_s / 16
+    grid, time_step_s = (
+        Grid(time_steps=16, first_frame_bin=10, frame_bins=60, first_drift=0, drifts=12),
+        SHORT.duration_s / 16,
+    )
     chirplets, power = Chirplets(grid, SHORT.samples, CPU), np.empty(grid.size, np.int16)
 
     def spectrogram(white):
         chirplets.power(chirplets.frames(CPU.fft.rfft(white)), power, np.empty(WORK_SIZE, np.int16))
-        return power.reshape(grid.drifts, grid.hops, grid.lanes)
+        return power.reshape(grid.drifts, grid.time_steps, grid.bins)
 
     quiet = spectrogram(noise(SHORT))
     assert quiet.mean() == pytest.approx(MEAN_POWER, rel=0.03)
     assert quiet.std() == pytest.approx(MEAN_POWER / np.sqrt(2), rel=0.04)
 
-    lanes = 480 + 7 * DRIFT_STEP * (times_s(SHORT) / hop_s - 8.5)
-    loud = spectrogram(wave(lanes / (3 * hop_s), SHORT, 20))[:, 8]
-    assert np.unravel_index(loud.argmax(), loud.shape) == (7, 480 - grid.first_lane)
-    # A sine window two hops long collects 16/π² hops' worth of SNR², and noise gives 4 on that scale.
-    assert 0.9 < loud.max() / (20**2 / grid.hops * 16 / np.pi**2 * MEAN_POWER / 4) <= 1
+    bins = 480 + 7 * DRIFT_STEP * (times_s(SHORT) / time_step_s - 8.5)
+    loud = spectrogram(wave(bins / (3 * time_step_s), SHORT, 20))[:, 8]
+    assert np.unravel_index(loud.argmax(), loud.shape) == (7, 480 - grid.first_bin)
+    # A sine window two time steps long collects 16/π² steps' worth of SNR², and noise gives 4 on that scale.
+    assert 0.9 < loud.max() / (20**2 / grid.time_steps * 16 / np.pi**2 * MEAN_POWER / 4) <= 1
 
 
 @pytest.mark.parametrize("order", [6, 100])
@@ -128,6 +157,7 @@ def test_sigmas_follow_the_gamma_tail(order):
 
 
 @pytest.mark.parametrize(("years", "cadence_s"), [(0.01, 1), (0.01, 60), (0.02, 15), (0.13, 7), (1.7, 60)])
+@pytest.mark.slow
 def test_any_sampling_gives_finite_features_that_rise_with_a_signal(years, cadence_s):
     sampling = Sampling(duration_years=years, cadence_s=cadence_s)
     signal = wave(inspiral_hz(times_s(sampling), 3e-3, 5e-12, 3.0), sampling, 1)
@@ -135,8 +165,8 @@ def test_any_sampling_gives_finite_features_that_rise_with_a_signal(years, caden
     assert quiet.shape == (CHANNELS, CELLS)
     assert quiet.dtype == np.float32
     assert np.isfinite([quiet, faint, loud]).all()
-    heights = loudest_track(np.stack([quiet, faint, loud]))
-    assert heights[0] < THRESHOLD < heights[1] <= heights[2]
+    loudest = loudest_track(np.stack([quiet, faint, loud]))
+    assert loudest[0] < THRESHOLD < loudest[1] <= loudest[2]
     cells_hz = cell_frequencies_hz(sampling)
     assert np.diff(np.log(cells_hz)) == pytest.approx(np.log(cells_hz[-1] / cells_hz[0]) / (CELLS - 1))
 
@@ -151,9 +181,9 @@ def test_features_are_deterministic_and_leave_the_input_alone():
 
 @pytest.mark.parametrize("bank", BANKS)
 def test_the_corrections_tried_do_not_hang_on_rounding(bank):
-    hops = round(YEAR.duration_s / bank.hop_s)
-    nudged = dataclasses.replace(bank, hop_s=bank.hop_s * (1 + 1e-14))
-    assert np.allclose(schedule_of(nudged, hops).trials, schedule_of(bank, hops).trials, atol=1e-6)
+    time_steps = round(YEAR.duration_s / bank.time_step_s)
+    nudged = bank.changed({"time_step_s": bank.time_step_s * (1 + 1e-14)})
+    assert np.allclose(schedule_of(nudged, time_steps).trials, schedule_of(bank, time_steps).trials, atol=1e-6)
 
 
 def test_power_above_the_clean_band_is_ignored():

@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from decode_ray.commands.verify import hard_sources
 from decode_ray.compute.device import CPU
 from decode_ray.config.physics import Prior, Simulation, Source
 from decode_ray.errors import SourceError
@@ -14,6 +13,7 @@ from decode_ray.physics.engines.stock import StockWaveform
 from decode_ray.physics.noise import noise_psd
 from decode_ray.physics.prior import check_prior, draw_source
 from decode_ray.physics.waveforms import aak
+from decode_ray.workflows.verify import hard_sources
 
 SHORT = Simulation().changed({"sampling.duration_years": 0.02})
 HARD = hard_sources()
@@ -42,6 +42,7 @@ def test_engines_agree_on_hard_sources(short_engines, why):
 
 
 @pytest.mark.parametrize("why", ["an early plunge", "so heavy that lisa-on-gpu's false tone outshines it"])
+@pytest.mark.slow
 def test_engines_agree_over_a_year_and_keep_nothing_above_the_last_harmonic(why):
     year = Simulation()
     for signal in assert_agree(both(year), HARD[why], year):
@@ -62,6 +63,7 @@ def test_engines_agree_over_a_year_and_keep_nothing_above_the_last_harmonic(why)
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_engines_agree_on_every_instrument_and_family(changes):
     simulation = SHORT.changed(changes)
     engines = both(simulation)

@@ -5,13 +5,13 @@ from scipy.integrate import solve_ivp
 from decode_ray.config.physics import YEAR_S, Source
 from decode_ray.errors import SourceError
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
+from decode_ray.physics.few_import import few
 from decode_ray.physics.frames import to_ecliptic
 from decode_ray.physics.waveforms import krz
 from decode_ray.physics.waveforms.aak import MendedPN5, aak_inspiral
-from decode_ray.physics.waveforms.few_import import few
 from decode_ray.physics.waveforms.krz import krz_strain
-from decode_ray.physics.waveforms.krz_motion import COS_TILT, SIN_TILT, angle_rates, orbit_table
-from decode_ray.physics.waveforms.krz_orbit import Spacetime, evolve
+from decode_ray.physics.waveforms.krz.motion import COS_TILT, SIN_TILT, angle_rates, orbit_table
+from decode_ray.physics.waveforms.krz.orbit import Spacetime, evolve
 
 
 def source(**changes):

@@ -10,9 +10,9 @@ from decode_ray.compute.device import CPU
 from decode_ray.config.physics import YEAR_S, Simulation, Source
 from decode_ray.physics.agreement import compare
 from decode_ray.physics.engines import make_engine
+from decode_ray.physics.few_import import few
+from decode_ray.physics.strain.sampling import sample_strain
 from decode_ray.physics.waveforms import make_waveform
-from decode_ray.physics.waveforms.few_import import few
-from decode_ray.physics.waveforms.sampling import sample_strain
 
 SHORT = Simulation().changed({"sampling.duration_years": 0.01})
 MANUAL = Source(mass_msun=1e6, spin=0.7, p0=16, e0=0.4, y0=0.5, theta_s=1, phi_s=2, theta_k=2, phi_k=1)

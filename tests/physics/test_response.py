@@ -15,7 +15,7 @@ from decode_ray.physics.constants import OBLIQUITY_DEG
 from decode_ray.physics.engines.fast import FastEngine
 from decode_ray.physics.orbits import LINKS, load_orbits
 from decode_ray.physics.response import AE_FROM_XYZ
-from decode_ray.physics.waveforms.forms import SampledStrain
+from decode_ray.physics.strain.forms import SampledStrain
 
 SOURCE = Source(mass_msun=1e6, spin=0.5, p0=20, e0=0, y0=1, theta_s=1.1, phi_s=4.0, theta_k=1, phi_k=1)
 

@@ -17,7 +17,7 @@ def bucket(tmp_path_factory):
         yield uri
 
 
-@pytest.fixture(params=["disk", "s3"])
+@pytest.fixture(params=["disk", pytest.param("s3", marks=pytest.mark.slow)])
 def folder(request, tmp_path):
     return Folder.for_output(
         tmp_path / "a b" if request.param == "disk" else f"{request.getfixturevalue('bucket')}/{tmp_path.name}"

@@ -10,7 +10,8 @@ import pytest
 
 from decode_ray.errors import UserError
 from decode_ray.storage.observations import read_observation, record_from_columns
-from decode_ray.storage.observations.limits import CHUNK_ROWS, MAX_ROWS, MAX_TEXT_BYTES
+from decode_ray.tabular.files import MAX_TEXT_BYTES
+from decode_ray.tabular.table import CHUNK_ROWS, MAX_ROWS
 from tests.storage.observation_files import LASER_HZ, LAYOUTS, to_ae, write_hdf5, write_mojito, write_observation
 
 TIMES = 15.0 * np.arange(300)

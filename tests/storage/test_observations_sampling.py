@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from decode_ray.features.record import CLEAN_BAND
+from decode_ray.simulation.record import CLEAN_BAND
 from decode_ray.storage.observations import record_from_columns
 from decode_ray.storage.observations.channels import ZERO_RUN
-from decode_ray.storage.observations.limits import CHUNK_ROWS
 from decode_ray.storage.observations.resample import REACH, resample
+from decode_ray.tabular.table import CHUNK_ROWS
 
 NYQUIST_HZ = 1 / 30
 STEPS_S = [10, 7.3, 5, 4, 2.5, 1 / 3, 0.25, 14.99, math.e]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from decode_ray.errors import UserError
-from decode_ray.storage.observations import read_observation, text
+from decode_ray.storage.observations import read_observation
+from decode_ray.tabular import files
 
 AE = 1e-21 * np.random.default_rng(0).normal(size=(2, 40))
 AE[:, 20] = np.nan
@@ -86,7 +87,7 @@ def test_a_cut_anywhere_in_the_last_row_is_noticed(tmp_path):
 
 
 def test_a_file_too_large_to_keep_is_read_twice(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_KEEP_BYTES", 0)
+    monkeypatch.setattr(files, "_KEEP_BYTES", 0)
     monkeypatch.setattr("decode_ray.tabular.text._BLOCK_BYTES", 30)
     (tmp_path / "file").write_text(SAME["empty rows"])
     np.testing.assert_array_equal(read_observation(tmp_path / "file").channels, AE)

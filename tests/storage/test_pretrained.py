@@ -14,6 +14,7 @@ from decode_ray.storage.model import model_folder
 
 
 @pytest.mark.parametrize(("name", "snr", "rows"), [("paper", (50, 120), 300), ("default", (25, 60), 40)])
+@pytest.mark.slow
 def test_a_shipped_model_is_small_and_holds_its_threshold_on_fresh_rows(name, snr, rows):
     folder = model_folder(f"pretrained:{name}")
     detector = load_detector(folder)

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import decode_ray
-from decode_ray.commands import register
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.model import model_folder, read_background, write_background
+from decode_ray.tracking import publishing
 from decode_ray.tracking.store import open_store
 
 
@@ -51,15 +51,15 @@ def test_of_two_registrations_at_once_the_better_is_champion(tmp_path, monkeypat
     """One registration is held up between judging the champion and taking its alias, while the other runs through."""
     name, judging, overtaken, calls = f"race-{late}", threading.Event(), threading.Event(), itertools.count()
     decode_ray.register(model(tmp_path / "old", 0.5), name)
-    beats = register._beats
+    beats = publishing._beats
 
-    def slow_at_first(rival, champion):
+    def slow_at_first(rival, champion, trust_code):
         if next(calls) == 0:
             judging.set()
             assert overtaken.wait(60)
-        return beats(rival, champion)
+        return beats(rival, champion, trust_code)
 
-    monkeypatch.setattr(register, "_beats", slow_at_first)
+    monkeypatch.setattr(publishing, "_beats", slow_at_first)
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(decode_ray.register, model(tmp_path / "slow", late), name)
         assert judging.wait(60)

@@ -1,103 +1,146 @@
-"""Which chirps are searched for, how long each is followed coherently, and how many are followed up."""
+"""The template banks: which chirps are searched for, how far each is followed up, and what noise makes of them.
 
+They are read from a file, which travels with each dataset and model.
+"""
+
+import functools
+import json
 import math
-from dataclasses import dataclass, replace
+from importlib import resources
+from typing import Annotated, Literal, Self
 
-from decode_ray.config.physics import Sampling
-from decode_ray.features.record import CLEAN_BAND
+from pydantic import Field, model_validator
 
-YEAR_S = 2**21 * 15.0  # the default record, for which the banks are tuned
-_FEWEST_HOPS = 4
+from decode_ray.config.base import Frozen
+from decode_ray.config.physics import Bounds, Positive, Sampling
+from decode_ray.errors import UserError
+from decode_ray.simulation.record import CLEAN_BAND
+
+DRIFT_CLASSES = ("slow", "steady", "fast")
+_FEWEST_TIME_STEPS = 4
+_MOST_SPANS = 2.5  # that a track may be extended to: what the kernels' working memory holds
+
+Count = Annotated[int, Field(ge=2, le=10_000)]
+NotNegative = Annotated[float, Field(ge=0)]
 
 
-@dataclass(frozen=True)
-class Stage:
+class Refinement(Frozen):
     """One step of a track's follow-up in phase."""
 
-    coherence: int  # segments are this many times longer than the bank's
-    before: float  # how far the track is extended each way, in spans
-    after: float
-    trials: int
-    gate: float = 0.0  # the evidence that a track needs to go on
-    handicap: float = 0.0  # how much more evidence noise reaches here than at the first stage
+    coherence: Literal[2, 4, 8]  # segments are this many times longer than the bank's
+    before: NotNegative  # how far the track is extended each way, in its own lengths
+    after: NotNegative
+    trials: int = Field(ge=256, le=8192, multiple_of=256)  # corrections to its phase
+    least_evidence: float  # that a track needs to go on to the next step
+    noise_offset: float  # how much more evidence noise reaches here than at the first step
 
 
-@dataclass(frozen=True)
-class Bank:
-    """Tracks of `span` hops, whose mean frequency lies in `band_hz` and whose mean drift lies in `drift_hz_s`.
+class Drifts(Frozen):
+    """The mean drifts that a bank covers, in Hz/s."""
 
-    Power is measured in segments two hops long, one every hop. The faster a chirp, the more shapes it can take, and
-    so the shorter are the segments and tracks that can be afforded. Beyond the middle figure of `drift_hz_s` only
-    the shapes of eccentric orbits are tried: the others are louder, and are left to the next bank.
+    slowest: NotNegative
+    fastest_circular: NotNegative  # beyond it only eccentric orbits' shapes are tried: the others are louder
+    fastest: NotNegative
+
+
+class Followed(Frozen):
+    """How many of a bank's best tracks go on to each later stage."""
+
+    coherent: Count
+    comb: Count
+    harmonic_sum: Count
+
+
+class ByStage(Frozen):
+    power_sum: float
+    coherent: float
+    comb: float
+    harmonic_sum: float
+
+
+class Ridge(Frozen):
+    """Where faint tracks are likely: near `frequency_hz` × (drift / `drift_hz_s`) ^ `exponent`."""
+
+    frequency_hz: Positive
+    drift_hz_s: Positive
+    exponent: Positive
+    log_width: Positive  # in the logarithm of frequency
+    least_braking: Positive  # the least κ = f f̈ / ḟ² among them
+
+
+class Bank(Frozen):
+    """Tracks of `span` time steps, whose mean frequency lies in `band_hz` and whose mean drift lies in `drift_hz_s`.
+
+    Power is measured in segments that are two time steps long, and start one step apart. The faster a chirp, the more
+    shapes it can take, and so the shorter are the segments and tracks that can be afforded.
     """
 
-    hop_s: float
-    span: int
-    band_hz: tuple[float, float]
-    drift_hz_s: tuple[float, float, float]
-    braking_spread: float  # of κ = f f̈ / ḟ² above its least value, among faint tracks
-    highest_harmonic: int  # that such a track is likely to be
-    most_precession: float  # twice the precession frequency over the radial one: it grows towards the plunge
-    stages: tuple[Stage, ...]
-    followed: tuple[int, int, int]  # how many tracks are refined, searched for combs, and followed as chords
-    noise_peaks: tuple[float, ...]  # noise's likeliest best evidence at each rung, less the log of the templates
+    drift_class: Literal["slow", "steady", "fast"]  # which of the features' channels its tracks count in
+    time_step_s: Positive
+    span: Literal[4, 8, 16, 32, 64]
+    band_hz: Bounds[NotNegative]
+    drift_hz_s: Drifts
+    braking_spread: Positive  # of κ above its least value, among faint tracks
+    highest_harmonic: int = Field(ge=4, le=64)  # that such a track is likely to be
+    most_precession: float = Field(gt=0.3, lt=2)  # twice the precession frequency over the radial one
+    refinements: tuple[Refinement, ...] = Field(min_length=1)
+    followed: Followed
+    noise_peaks: ByStage  # noise's likeliest best evidence at each stage, less the logarithm of the templates' number
+    tail_widths: ByStage  # in noise, each stage's best evidence has the upper tail of a Gumbel law of this width
+    ridge: Ridge
 
     @property
-    def lane_hz(self) -> float:
-        """The step of the frequency grid: two thirds of a segment's Fourier bin."""
-        return 1 / (3 * self.hop_s)
+    def bin_hz(self) -> float:
+        """The width of a frequency bin, 1/(3 Δt). An error of one bin adds a third of a cycle in each time step Δt."""
+        return 1 / (3 * self.time_step_s)
+
+    @model_validator(mode="after")
+    def _fits_the_kernels(self) -> Self:
+        if (
+            1 + max(step.before for step in self.refinements) + max(step.after for step in self.refinements)
+            > _MOST_SPANS
+        ):
+            raise ValueError(f"a track may be extended to at most {_MOST_SPANS} times its length")
+        if not self.followed.coherent >= self.followed.comb >= self.followed.harmonic_sum:
+            raise ValueError("each stage must follow at most as many tracks as the one before it")
+        return self
 
 
-def _bank(
-    hops: int,
-    span: int,
-    band_mhz: tuple[float, float],
-    drift_bins: tuple[float, float, float],
-    orbits: tuple[float, int, float],
-    stages: tuple[Stage, ...],
-    followed: tuple[int, int, int],
-    noise_peaks: tuple[float, ...],
-) -> Bank:
-    """A bank with `hops` hops in a year, and drifts in Fourier bins of a year, per year."""
-    slowest, wide, fastest = (bins / YEAR_S**2 for bins in drift_bins)
-    band_hz = band_mhz[0] / 1e3, band_mhz[1] / 1e3
-    return Bank(YEAR_S / hops, span, band_hz, (slowest, wide, fastest), *orbits, stages, followed, noise_peaks)
+class Banks(Frozen):
+    description: str
+    duration_s: Positive  # of the records that they were fitted to
+    log_trials: float  # all the banks and stages together pass a score as often as exp(log_trials) independent ones
+    banks: tuple[Bank, ...] = Field(min_length=1)
+
+    def fitted_to(self, sampling: Sampling) -> list[Bank]:
+        """The banks with a power of two of time steps in the record, and bands that end below the anti-alias filter."""
+        top_hz, share = CLEAN_BAND * sampling.nyquist_hz, min(1.0, sampling.duration_s / self.duration_s)
+        fitted = []
+        for bank in self.banks:
+            steps = max(_FEWEST_TIME_STEPS, 2 ** math.ceil(math.log2(sampling.duration_s / bank.time_step_s) - 0.2))
+            changes = {
+                "time_step_s": sampling.duration_s / steps,
+                "span": min(bank.span, steps),
+                "band_hz": (min(bank.band_hz[0], top_hz / 2), min(bank.band_hz[1], top_hz)),
+                "followed": {stage: max(2, round(count * share)) for stage, count in bank.followed},
+            }
+            fitted.append(bank.changed(changes))
+        return fitted
 
 
-_YEARLY = (Stage(2, 0, 0, 256),)
-_SLOW = (Stage(2, 0, 0, 256, 16.5), Stage(4, 0, 0, 512, 0, 3.2))
-_STEADY = (Stage(2, 0, 0, 256, 17), Stage(4, 0, 0, 1024, 21, 3.4), Stage(8, 0, 0, 512, 0, 5.6))
-_FAST = (
-    Stage(2, 0, 0, 256, 17),
-    Stage(4, 0.125, 0.125, 1024, 20, 3.4),
-    Stage(4, 0.5, 0.25, 512, 22, 5),
-    Stage(4, 1, 0.5, 512, 0, 6.4),
-)
-
-# Each band holds the strongest harmonics of the default prior's sources that drift at that rate. Several banks start
-# from no drift, which costs little and leaves no steady line out. The noise peaks are fitted to 400 records.
-BANKS = (
-    _bank(4, 4, (0.0, 0.7), (0, 40, 40), (0.3, 23, 0.9), _YEARLY, (48, 24, 4), (-2.5, 0.4, 7.0, 10.3)),
-    _bank(8, 8, (0.0, 1.9), (0, 300, 700), (0.3, 23, 0.9), _YEARLY, (100, 40, 4), (-2.5, 4.2, 10.9, 16.5)),
-    _bank(16, 16, (0.45, 3.4), (0, 3e3, 6e3), (0.25, 22, 0.9), _SLOW, (300, 48, 4), (-2.9, 5.5, 13.0, 19.9)),
-    _bank(32, 32, (1.2, 4.8), (2.8e3, 1.2e4, 2.6e4), (0.3, 19, 0.9), _SLOW, (450, 48, 4), (-3.1, 6.0, 13.7, 20.9)),
-    _bank(64, 64, (1.9, 6.2), (0, 3e4, 7e4), (0.3, 14, 0.95), _STEADY, (400, 20, 3), (-3.0, 5.8, 13.0, 19.9)),
-    _bank(128, 64, (2.6, 8.0), (2.9e4, 1e5, 1.9e5), (0.45, 11, 1.0), _FAST, (400, 20, 3), (-3.2, 5.7, 12.6, 18.7)),
-    _bank(256, 64, (3.6, 10.5), (0, 3.4e5, 5.5e5), (0.8, 8, 1.15), _FAST, (300, 12, 3), (-3.5, 6.3, 12.8, 18.9)),
-    _bank(512, 64, (5.0, 14.0), (3.2e5, 1.2e6, 1.5e6), (2.0, 5, 1.4), _FAST, (250, 8, 2), (-3.4, 5.9, 11.4, 18.1)),
-    _bank(1024, 32, (7.0, 18.0), (0, 5.5e6, 5.5e6), (3.0, 4, 1.6), _FAST, (250, 8, 2), (-3.1, 7.4, 11.9, 18.7)),
-)
+@functools.cache
+def shipped_banks(version: int = 1) -> str:
+    """The text of the package's own file. Version 1 is that of every dataset and model that names no other."""
+    return (resources.files(__package__) / f"banks_{version}.json").read_text("utf-8")
 
 
-def banks_for(sampling: Sampling) -> list[Bank]:
-    """`BANKS`, with a power of two of hops in the record, and bands that end below the anti-alias filter."""
-    top_hz = CLEAN_BAND * sampling.nyquist_hz
-    share = min(1.0, sampling.duration_s / YEAR_S)
-    fitted = []
-    for bank in BANKS:
-        hops = max(_FEWEST_HOPS, 2 ** math.ceil(math.log2(sampling.duration_s / bank.hop_s) - 0.2))
-        band_hz = min(bank.band_hz[0], top_hz / 2), min(bank.band_hz[1], top_hz)
-        refined, combed, chords = (max(2, round(count * share)) for count in bank.followed)
-        hop_s, span = sampling.duration_s / hops, min(bank.span, hops)
-        fitted.append(replace(bank, hop_s=hop_s, span=span, band_hz=band_hz, followed=(refined, combed, chords)))
-    return fitted
+@functools.lru_cache(maxsize=4)
+def parse_banks(text: str) -> Banks:
+    """The banks in a file's text. Its `ridge` and `tail_widths` hold for each bank that has none of its own."""
+    try:
+        values = json.loads(text)
+        shared = {name: values.pop(name) for name in ("ridge", "tail_widths") if name in values}
+        values["banks"] = [shared | bank for bank in values["banks"]]
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise UserError(f"features.banks is not a JSON object with a list of banks: {error}") from None
+    return Banks.parse(values, "features.banks:")

@@ -7,8 +7,8 @@ import numpy as np
 from decode_ray.compute.device import Array, Device, device_of, to_host
 from decode_ray.compute.kernels import GPU_LANES, LANE, LANES, ROW, ROWS, at, kernel
 from decode_ray.config.physics import Sampling
-from decode_ray.features.record import CLEAN_BAND
 from decode_ray.features.tracks.significance import sigmas
+from decode_ray.simulation.record import CLEAN_BAND
 
 CELLS = 128
 _LOWEST_HZ = 4e-6  # the orbital frequency around 10⁸ solar masses is a little above this

@@ -16,21 +16,21 @@ import scipy.fft
 from decode_ray.compute.device import Array, Device
 from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, f32, helper, kernel
 
-FRAMES_PER_HOP = 8
-LANES_PER_BIN = 12  # lanes in one frequency bin of a frame
-DRIFT_STEP = 4.5  # lanes a hop, between one de-chirped spectrogram and the next: it loses 8 % on average
+FRAMES_PER_TIME_STEP = 8
+BINS_PER_FRAME_BIN = 12  # frequency bins in one bin of a frame's Fourier transform, which is called a frame bin
+DRIFT_STEP = 4.5  # frequency bins a time step, between one de-chirped spectrogram and the next: it loses 8 % on average
 MEAN_POWER = 24  # of noise, in the integers that power is kept in
-HANN_DIP = 0.604  # read linearly at x between two bins, a tone is weaker by this times x (1 − x)
+HANN_DIP = 0.604  # read linearly at x between two frame bins, a tone is weaker by this times x (1 − x)
 MOST_POWER = 511  # so that 64 of them add up within 16 bits
 
-_REACH = FRAMES_PER_HOP - 1
+_REACH = FRAMES_PER_TIME_STEP - 1
 _TAPS = 2 * _REACH + 1
-_FINE = (np.arange(LANES_PER_BIN) + 0.5) / LANES_PER_BIN - 0.5
-_EARLY_FRAMES = FRAMES_PER_HOP // 2 - 1  # the first segment starts before the record does, and wraps round
+_FINE = (np.arange(BINS_PER_FRAME_BIN) + 0.5) / BINS_PER_FRAME_BIN - 0.5
+_EARLY_FRAMES = FRAMES_PER_TIME_STEP // 2 - 1  # the first segment starts before the record does, and wraps round
 _TILE = 128
 _SUM_REAL, _SUM_IMAG, _GAP_REAL, _GAP_IMAG, _MIDDLE = (k * _REACH * _TILE for k in range(5))
 _POWER = _MIDDLE + 2 * _TILE
-WORK_SIZE = 2 * (_POWER + LANES_PER_BIN * _TILE)  # in int16, for each row of the kernel
+WORK_SIZE = 2 * (_POWER + BINS_PER_FRAME_BIN * _TILE)  # in int16, for each row of the kernel
 _SPARE = 512  # room for reads beyond the first and last frame's bins
 
 
@@ -38,35 +38,37 @@ _SPARE = 512  # room for reads beyond the first and last frame's bins
 class Grid:
     """The time, frequency and drift that one bank's spectrograms cover."""
 
-    hops: int
-    first_bin: int
-    bins: int
+    time_steps: int
+    first_frame_bin: int
+    frame_bins: int
     first_drift: int  # in steps of DRIFT_STEP
     drifts: int
 
     @classmethod
-    def covering(cls, hops: int, lanes: tuple[float, float], lanes_per_hop: tuple[float, float]) -> "Grid":
-        margin = lanes_per_hop[1] + LANES_PER_BIN
-        first_bin = math.floor((lanes[0] - margin) / LANES_PER_BIN)
-        pairs = scipy.fft.next_fast_len(math.ceil(((lanes[1] + margin) / LANES_PER_BIN - first_bin) / 2), real=True)
-        first_drift, last_drift = (round(drift / DRIFT_STEP) for drift in lanes_per_hop)
-        return cls(hops, first_bin, 2 * pairs, first_drift, last_drift - first_drift + 1)
+    def covering(cls, time_steps: int, bins: tuple[float, float], bins_per_time_step: tuple[float, float]) -> "Grid":
+        margin = bins_per_time_step[1] + BINS_PER_FRAME_BIN
+        first_frame_bin = math.floor((bins[0] - margin) / BINS_PER_FRAME_BIN)
+        pairs = scipy.fft.next_fast_len(
+            math.ceil(((bins[1] + margin) / BINS_PER_FRAME_BIN - first_frame_bin) / 2), real=True
+        )
+        first_drift, last_drift = (round(drift / DRIFT_STEP) for drift in bins_per_time_step)
+        return cls(time_steps, first_frame_bin, 2 * pairs, first_drift, last_drift - first_drift + 1)
 
     @property
-    def first_lane(self) -> int:
-        return self.first_bin * LANES_PER_BIN
+    def first_bin(self) -> int:
+        return self.first_frame_bin * BINS_PER_FRAME_BIN
 
     @property
-    def lanes(self) -> int:
-        return self.bins * LANES_PER_BIN
+    def bins(self) -> int:
+        return self.frame_bins * BINS_PER_FRAME_BIN
 
     @property
     def frames(self) -> int:
-        return self.hops * FRAMES_PER_HOP
+        return self.time_steps * FRAMES_PER_TIME_STEP
 
     @property
     def size(self) -> int:
-        return self.drifts * self.hops * self.lanes
+        return self.drifts * self.time_steps * self.bins
 
 
 @kernel
@@ -85,14 +87,14 @@ def _fold(series: Array, window: Array, frames: Array) -> None:
 
 
 @kernel
-def _split(frames: Array, planes: Array, hops: int) -> None:
-    """Separate real and imaginary parts, and put frames one hop apart end to end."""
-    count, bins = frames.shape[0], frames.shape[2] // 2
-    for row in range(ROW, count + FRAMES_PER_HOP, ROWS):
+def _split(frames: Array, planes: Array, time_steps: int) -> None:
+    """Separate real and imaginary parts, and put frames one time step apart end to end."""
+    count, frame_bins = frames.shape[0], frames.shape[2] // 2
+    for row in range(ROW, count + FRAMES_PER_TIME_STEP, ROWS):
         frame = (row + count - _EARLY_FRAMES) % count
-        start = _SPARE + (row % FRAMES_PER_HOP * (hops + 1) + row // FRAMES_PER_HOP) * bins
+        start = _SPARE + (row % FRAMES_PER_TIME_STEP * (time_steps + 1) + row // FRAMES_PER_TIME_STEP) * frame_bins
         for channel in range(2):
-            for i in range(LANE, bins, LANES):
+            for i in range(LANE, frame_bins, LANES):
                 planes[2 * channel, at(start + i)] = frames[frame, channel, at(2 * i)]
                 planes[2 * channel + 1, at(start + i)] = frames[frame, channel, at(2 * i + 1)]
 
@@ -105,7 +107,7 @@ def _tap(offsets: Array, weights: Array, first: int, tap: int) -> Any:
 
 @helper
 def _dechirped(tap: Any, real: Array, imag: Array, lane: int) -> Any:
-    """One frame's value on the chirp, from the bins on either side."""
+    """One frame's value on the chirp, from the frame bins on either side."""
     a, b = real[at(tap[0] + lane)], imag[at(tap[0] + lane)]
     c, d = real[at(tap[0] + lane + 1)], imag[at(tap[0] + lane + 1)]
     return tap[1] * a - tap[2] * b + tap[3] * c - tap[4] * d, tap[1] * b + tap[2] * a + tap[3] * d + tap[4] * c
@@ -125,7 +127,7 @@ def _dot(w: Any, work: Array, i: int) -> Any:
 
 @helper
 def _packed(work: Array, i: int) -> Any:
-    """Four lanes' power as the four int16 of one little-endian int64."""
+    """Four frequency bins' power as the four int16 of one little-endian int64."""
     most = f32(MOST_POWER)
     a, b = np.int32(min(work[at(i)], most)), np.int32(min(work[at(i + _TILE)], most))
     c, d = np.int32(min(work[at(i + 2 * _TILE)], most)), np.int32(min(work[at(i + 3 * _TILE)], most))
@@ -136,12 +138,12 @@ def _packed(work: Array, i: int) -> Any:
 def _chirplet_power(
     planes: Array, offsets: Array, weights: Array, turns: Array, gains: Array, scratch: Array, power: Array, length: int
 ) -> None:
-    """Each bin's fifteen de-chirped frames give twelve lanes, by a Fourier sum folded about its middle both ways."""
+    """Fifteen de-chirped frames give a frame bin's twelve frequency bins, by a Fourier sum folded about its middle."""
     tiles, drifts = (length + _TILE - 1) // _TILE, len(gains)
     work = scratch[ROW]
     for job in range(ROW, tiles * drifts, ROWS):
         first, drift = job // drifts * _TILE, job % drifts
-        for fine in range(LANES_PER_BIN):
+        for fine in range(BINS_PER_FRAME_BIN):
             for lane in range(LANE, _TILE, LANES):
                 work[at(_POWER + fine * _TILE + lane)] = f32(0.5)
         for channel in range(2):
@@ -160,9 +162,9 @@ def _chirplet_power(
                     work[at(_SUM_IMAG + k * _TILE + lane)] = x[1] + y[1]
                     work[at(_GAP_REAL + k * _TILE + lane)] = x[0] - y[0]
                     work[at(_GAP_IMAG + k * _TILE + lane)] = x[1] - y[1]
-            for pair in range(LANES_PER_BIN // 2):
+            for pair in range(BINS_PER_FRAME_BIN // 2):
                 cos, sin = _seven(turns, 2 * pair * _REACH), _seven(turns, (2 * pair + 1) * _REACH)
-                above, below = LANES_PER_BIN // 2 + pair, LANES_PER_BIN // 2 - 1 - pair
+                above, below = BINS_PER_FRAME_BIN // 2 + pair, BINS_PER_FRAME_BIN // 2 - 1 - pair
                 gain_above, gain_below = gains[drift, above], gains[drift, below]
                 for lane in range(LANE, _TILE, LANES):
                     even_x = work[at(_MIDDLE + lane)] + _dot(cos, work, _SUM_REAL + lane)
@@ -180,18 +182,22 @@ def _chirplet_power(
 
 @functools.cache
 def _taps(drift: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which two bins of each frame to read, their weights, and the gain that sets each lane's mean power in noise."""
-    rate = drift * DRIFT_STEP / LANES_PER_BIN / FRAMES_PER_HOP  # in bins a frame. A bin is half a turn a frame.
-    centres, middle = np.arange(-_REACH, _REACH + 1), 0.5 - 0.5 / LANES_PER_BIN
+    """Which two bins of each frame to read, their weights, and the gain that sets each frequency bin's noise power."""
+    rate = (
+        drift * DRIFT_STEP / BINS_PER_FRAME_BIN / FRAMES_PER_TIME_STEP
+    )  # in frame bins a frame. A frame bin is half a turn a frame.
+    centres, middle = np.arange(-_REACH, _REACH + 1), 0.5 - 0.5 / BINS_PER_FRAME_BIN
     shifts, part = np.divmod(middle + rate * centres, 1)
-    bins = shifts[:, None] + [0, 1]
-    sizes = np.cos(np.pi / 2 * centres / FRAMES_PER_HOP) / (1 - HANN_DIP * part * (1 - part))
-    angles = np.pi * ((middle + rate * centres / 2)[:, None] - bins) * centres[:, None]
+    frame_bins = shifts[:, None] + [0, 1]
+    sizes = np.cos(np.pi / 2 * centres / FRAMES_PER_TIME_STEP) / (1 - HANN_DIP * part * (1 - part))
+    angles = np.pi * ((middle + rate * centres / 2)[:, None] - frame_bins) * centres[:, None]
     weights = sizes[:, None] * np.stack([1 - part, part], axis=1) * np.exp(-1j * angles)
     steps = 32
-    time = (np.arange(-FRAMES_PER_HOP * steps, FRAMES_PER_HOP * steps) + 0.5)[:, None, None] / steps  # in frames
+    time = (np.arange(-FRAMES_PER_TIME_STEP * steps, FRAMES_PER_TIME_STEP * steps) + 0.5)[
+        :, None, None
+    ] / steps  # in frames
     hann = np.cos(np.pi / 2 * np.clip(time - centres[:, None], -1, 1)) ** 2
-    templates = (hann * weights * np.exp(-1j * np.pi * bins * time)).sum(axis=2)
+    templates = (hann * weights * np.exp(-1j * np.pi * frame_bins * time)).sum(axis=2)
     templates = templates @ np.exp(-1j * np.pi * np.outer(centres, _FINE))
     return shifts.astype(int), weights, MEAN_POWER / 2 * 0.75 * steps / np.sum(abs(templates) ** 2, axis=0)
 
@@ -204,38 +210,42 @@ class Chirplets:
         rates = range(grid.first_drift, grid.first_drift + grid.drifts)
         shifts, weights, gains = (np.array(part) for part in zip(*map(_taps, rates), strict=True))
         tap = np.arange(_TAPS)
-        offsets = _SPARE + (tap % FRAMES_PER_HOP * (grid.hops + 1) + tap // FRAMES_PER_HOP) * grid.bins + shifts
+        offsets = (
+            _SPARE
+            + (tap % FRAMES_PER_TIME_STEP * (grid.time_steps + 1) + tap // FRAMES_PER_TIME_STEP) * grid.frame_bins
+            + shifts
+        )
         self._offsets = device.xp.asarray(offsets.ravel().astype(np.int32))
         self._weights = device.xp.asarray(weights.astype(np.complex64).ravel().view(np.float32))
-        angles = np.pi * np.outer(_FINE[LANES_PER_BIN // 2 :], np.arange(1, _REACH + 1))
+        angles = np.pi * np.outer(_FINE[BINS_PER_FRAME_BIN // 2 :], np.arange(1, _REACH + 1))
         self._turns = device.xp.asarray(np.hstack([np.cos(angles), np.sin(angles)]).ravel().astype(np.float32))
         self._gains = device.xp.asarray(gains.astype(np.float32))
-        # The scale gives white noise of unit variance a mean power of 1 in each bin of a frame.
-        scale = math.sqrt(grid.bins * grid.frames / 2 / samples / (0.375 * grid.bins))
-        hann = scale * np.sin(np.pi * np.arange(grid.bins) / grid.bins) ** 2
+        # The scale gives white noise of unit variance a mean power of 1 in each frame bin of a frame.
+        scale = math.sqrt(grid.frame_bins * grid.frames / 2 / samples / (0.375 * grid.frame_bins))
+        hann = scale * np.sin(np.pi * np.arange(grid.frame_bins) / grid.frame_bins) ** 2
         self._window = device.xp.asarray(np.repeat(hann, 2).astype(np.float32))
 
     def frames(self, spectrum: Array) -> Array:
-        """(frames, 2, 2 bins) float32: each frame's transform as real and imaginary parts, from the record's."""
+        """(frames, 2, 2 frame bins) float32: each frame's transform as real and imaginary parts, from the record's."""
         grid, xp, fft = self._grid, self._device.xp, self._device.fft
-        first, length = grid.first_bin * grid.frames // 2, grid.bins * grid.frames // 2
+        first, length = grid.first_frame_bin * grid.frames // 2, grid.frame_bins * grid.frames // 2
         held = spectrum[:, max(first, 0) : first + length]
         band = xp.zeros((2, length), np.complex64)
         band[:, max(-first, 0) : max(-first, 0) + held.shape[1]] = held
         series = fft.ifft(band, overwrite_x=True).view(np.float32)
-        folded = xp.empty((grid.frames, 2, 2 * grid.bins), np.float32)
+        folded = xp.empty((grid.frames, 2, 2 * grid.frame_bins), np.float32)
         _fold(grid.frames, series, self._window, folded)
         return fft.fft(folded.view(np.complex64), overwrite_x=True).view(np.float32)
 
     def power(self, frames: Array, power: Array, work: Array) -> None:
-        """Fill the flat int16 array `power`, as (drifts, hops, lanes), with the power of A plus that of E.
+        """Fill the flat int16 array `power`, of (drifts, time steps, frequency bins), with the power of A and E.
 
         `work` is int16 working memory of at least WORK_SIZE. The more of it there is, the fuller a GPU is kept.
         """
         grid, xp = self._grid, self._device.xp
-        planes = xp.zeros((4, (grid.frames + FRAMES_PER_HOP) * grid.bins + 2 * _SPARE), np.float32)
-        _split(grid.frames + FRAMES_PER_HOP, frames, planes, grid.hops)
-        length = grid.hops * grid.bins
+        planes = xp.zeros((4, (grid.frames + FRAMES_PER_TIME_STEP) * grid.frame_bins + 2 * _SPARE), np.float32)
+        _split(grid.frames + FRAMES_PER_TIME_STEP, frames, planes, grid.time_steps)
+        length = grid.time_steps * grid.frame_bins
         rows = min(len(work) // WORK_SIZE, -(-length // _TILE) * grid.drifts) if self._device.is_gpu else 1
         scratch = work[: rows * WORK_SIZE].view(np.float32).reshape(rows, -1)
         tables = self._offsets, self._weights, self._turns, self._gains

@@ -21,20 +21,20 @@ from decode_ray.features.tracks.templates import sampling_basis
 
 _PIECES = 8
 _BLOCK = 64
-MOST_TEETH = 7  # on either side
-_RADIAL_STEP = 1.4  # lanes by which the outermost harmonic moves from one trial to the next
-_GROWTH_STEP = 5.0  # lanes by which its whole rise changes from one trial of ε to the next
+MOST_NEIGHBOURS = 7  # on either side
+_RADIAL_STEP = 1.4  # frequency bins by which the outermost harmonic moves from one trial to the next
+_GROWTH_STEP = 5.0  # frequency bins by which its whole rise changes from one trial of ε to the next
 _MOST_GROWTHS = 15
 _LEAST_PRECESSION = 0.23
 _OWN_SUMS = 4  # harmonics below this drift too differently from the rest to share their sums
 _MARGIN = 4
-_CLOSEST_TEETH = 3  # lanes: any closer, and they would count the same power twice
+_CLOSEST_HARMONICS = 3  # frequency bins: any closer, and they would count the same power twice
 _TILE = 256
 
 
-def teeth(harmonic: Any) -> tuple[Any, Any]:
+def harmonic_range(harmonic: Any) -> tuple[Any, Any]:
     """The first and last j that are summed. The more eccentric the orbit, the higher and broader its spectrum."""
-    return -np.minimum(MOST_TEETH, harmonic // 3), np.minimum(MOST_TEETH, (harmonic + 1) // 2)
+    return -np.minimum(MOST_NEIGHBOURS, harmonic // 3), np.minimum(MOST_NEIGHBOURS, (harmonic + 1) // 2)
 
 
 @helper
@@ -50,7 +50,7 @@ def _radial(frequency: Any, log_rise: Any, harmonic: Any, precession: Any, growt
 
 @helper
 def _origin(plan: Array, mean: Any) -> Any:
-    """The lane, counted from the seed's, at which a plan's sums start."""
+    """The frequency bin, counted from the seed's, at which a plan's sums start."""
     return np.int64(min(plan[5], f32(0)) * mean * f32(1.5)) - _MARGIN
 
 
@@ -58,31 +58,32 @@ def _origin(plan: Array, mean: Any) -> Any:
 def _sum_beside(power: Array, curves: Array, levels: Array, plan: Array, grid: Array, sums: Array) -> None:
     """Sum power in each piece of the span, along every track parallel to a seed.
 
-    `curves` holds each seed's first hop, mean lane, and range of growth; then its lanes and drifts at each hop.
-    `levels` holds its mean lane in each piece, and the logarithm of that over the whole span's.
+    `curves` holds each seed's first time step, mean frequency and range of growth; then its frequency and drift at
+    each time step. Frequencies are in bins.
+    `levels` holds its mean frequency bin in each piece, and the logarithm of that over the whole span's.
     """
-    hops, first_lane, lanes, first_drift, drifts = grid[0], grid[1], grid[2], grid[3], grid[4]
+    time_steps, first_bin, bins, first_drift, drifts = grid[0], grid[1], grid[2], grid[3], grid[4]
     span, pieces = (curves.shape[1] - 4) // 2, levels.shape[2]
     length, width = span // pieces, sums.shape[1] // _PIECES
-    below, above, pace = plan[5], plan[6], plan[7]
+    below, above, drift_scale = plan[5], plan[6], plan[7]
     for job in range(ROW, len(curves) * pieces, ROWS):
         seed, piece = job // pieces, job % pieces
         curve, total, level = curves[seed], sums[seed], levels[seed, 0, piece]
-        first_hop, origin = np.int64(curve[0]), _origin(plan, curve[1])
+        first_time_step, origin = np.int64(curve[0]), _origin(plan, curve[1])
         skipped = max(np.int64(below * level) - _MARGIN - origin, np.int64(0)) // _BLOCK
         blocks = min(np.int64(above * level) + _MARGIN - origin + _BLOCK, width) // _BLOCK
         for block in range(skipped + LANE // _BLOCK, blocks, (LANES + _BLOCK - 1) // _BLOCK):
             out, offset = piece * width + block * _BLOCK, origin + block * _BLOCK
-            scale = f32(offset + _BLOCK // 2) * pace / level
+            scale = f32(offset + _BLOCK // 2) * drift_scale / level
             for i in range(LANE % _BLOCK, _BLOCK, LANES):
                 total[at(out + i)] = np.int16(0)
-            for hop in range(piece * length, (piece + 1) * length):
-                here = curve[at(4 + hop)]
-                lane = np.int64(np.rint(here + scale * (here - level))) + offset - first_lane
-                layer = np.int64(np.rint(curve[at(4 + span + hop)] * (f32(1) + scale))) - first_drift
+            for time_step in range(piece * length, (piece + 1) * length):
+                here = curve[at(4 + time_step)]
+                frequency_bin = np.int64(np.rint(here + scale * (here - level))) + offset - first_bin
+                layer = np.int64(np.rint(curve[at(4 + span + time_step)] * (f32(1) + scale))) - first_drift
                 layer = min(max(layer, np.int64(0)), drifts - 1)
-                if lane >= 0 and lane + _BLOCK <= lanes:
-                    start = (layer * hops + first_hop + hop) * lanes + lane
+                if frequency_bin >= 0 and frequency_bin + _BLOCK <= bins:
+                    start = (layer * time_steps + first_time_step + time_step) * bins + frequency_bin
                     for i in range(LANE % _BLOCK, _BLOCK, LANES):
                         total[at(out + i)] += power[at(start + i)]
                 else:
@@ -92,14 +93,14 @@ def _sum_beside(power: Array, curves: Array, levels: Array, plan: Array, grid: A
 
 @kernel
 def _best_combs(sums: Array, curves: Array, levels: Array, plans: Array, tiles: Array, best: Array) -> None:
-    """A comb reads one sum a piece for each of its teeth. Each seed's best is packed with its rank in the top bits."""
+    """A comb reads one sum a piece for each harmonic. Each seed's best is packed with its rank in the top bits."""
     span, pieces, width = (curves.shape[1] - 4) // 2, levels.shape[2], sums.shape[1] // _PIECES
     tile = tiles[ROW]
     for job in range(ROW, len(curves) * len(plans), ROWS):
         seed, plan = job // len(plans), plans[job % len(plans)]
         curve, total, mean = curves[seed], sums[seed], curves[seed, 1]
         n, low, high, least, most = plan[0], np.int64(plan[1]), np.int64(plan[2]), plan[3], plan[4]
-        if mean < (n + most) * f32(_CLOSEST_TEETH):
+        if mean < (n + most) * f32(_CLOSEST_HARMONICS):
             continue
         found, origin = np.int64(0), _origin(plan, mean)
         nearest, furthest = mean / (n + most), mean / (n + least)
@@ -149,10 +150,10 @@ class Combs:
     def only(self, index: Array) -> "Combs":
         return Combs(self.harmonic[index], self.precession[index], self.growth[index], self.sigmas[index])
 
-    def radial(self, lanes: Array, mean: Array) -> Array:
-        """f_r along (seeds, times) `lanes`."""
+    def radial(self, bins: Array, mean: Array) -> Array:
+        """f_r along (seeds, times) `frequency bins`."""
         columns = (value[:, None] for value in (self.harmonic, self.precession, self.growth))
-        return _radial.py_func(lanes, np.log(np.maximum(lanes, 1) / mean[:, None]), *columns)
+        return _radial.py_func(bins, np.log(np.maximum(bins, 1) / mean[:, None]), *columns)
 
 
 def _growth_range(terms: Array) -> tuple[Array, Array]:
@@ -168,28 +169,28 @@ class CombSearch:
     def __init__(self, bank: Bank, grid: Grid, device: Device) -> None:
         self._span, self._device = bank.span, device
         n = np.arange(2, bank.highest_harmonic + 1)
-        low, high = teeth(n)
+        low, high = harmonic_range(n)
         least, most = np.full(len(n), _LEAST_PRECESSION), np.where(n < 6, 1, 0.9) * bank.most_precession
         # g changes along a track, so the sums reach a little further than its range at the mean frequency.
         below, above = low / n, high / n
         below[n >= _OWN_SUMS], above[n >= _OWN_SUMS] = below[n >= _OWN_SUMS].min(), above[n >= _OWN_SUMS].max()
-        below, pace = np.where(n == 2, 1 / (n + 3 * most), below), 1 - 0.15 * (1 + bank.most_precession**2) / n
-        plans = np.stack([n, low, high, least, most, below, above, pace], axis=1)
+        below, drift_scale = np.where(n == 2, 1 / (n + 3 * most), below), 1 - 0.15 * (1 + bank.most_precession**2) / n
+        plans = np.stack([n, low, high, least, most, below, above, drift_scale], axis=1)
         groups = np.split(plans.astype(np.float32), np.flatnonzero(n <= _OWN_SUMS)[1:])
         self._groups = [device.xp.asarray(group) for group in groups]
         self._grid = device.xp.asarray(
-            [grid.hops, grid.first_lane, grid.lanes, grid.first_drift, grid.drifts], np.int64
+            [grid.time_steps, grid.first_bin, grid.bins, grid.first_drift, grid.drifts], np.int64
         )
-        self._top_lane = grid.first_lane + grid.lanes
-        self._width = int(1.5 * (above.max() - below.min()) * self._top_lane) + 4 * _BLOCK
-        lanes, drifts = sampling_basis(bank.span)
-        pieces = lanes.reshape(len(lanes), min(bank.span, _PIECES), -1).mean(axis=2)
-        self._to_hops, self._to_pieces = map(device.xp.asarray, (np.hstack([lanes, drifts / DRIFT_STEP]), pieces))
+        self._top_bin = grid.first_bin + grid.bins
+        self._width = int(1.5 * (above.max() - below.min()) * self._top_bin) + 4 * _BLOCK
+        bins, drifts = sampling_basis(bank.span)
+        pieces = bins.reshape(len(bins), min(bank.span, _PIECES), -1).mean(axis=2)
+        self._to_time_steps, self._to_pieces = map(device.xp.asarray, (np.hstack([bins, drifts / DRIFT_STEP]), pieces))
 
     def __call__(self, power: Array, seeds: Refined) -> Combs:
         xp, count = self._device.xp, len(seeds.terms)
-        mean = seeds.terms[:, :1].clip(1, self._top_lane)
-        curves = [seeds.first_hop, mean, *_growth_range(seeds.terms), product(seeds.terms, self._to_hops)]
+        mean = seeds.terms[:, :1].clip(1, self._top_bin)
+        curves = [seeds.first_time_step, mean, *_growth_range(seeds.terms), product(seeds.terms, self._to_time_steps)]
         curves = xp.ascontiguousarray(xp.column_stack(curves), np.float32)
         rises = (product(seeds.terms, self._to_pieces) / mean).clip(0.5, 1.5)
         levels = xp.ascontiguousarray(xp.stack([rises * mean, np.log(rises)], axis=1), np.float32)
@@ -203,7 +204,7 @@ class CombSearch:
                 _best_combs(batch * len(plans), sums, *tracks, plans, tiles, best[first:])
         found = best.view(np.int64)
         harmonic = np.maximum(found >> 32 & 255, 2)
-        low, high = teeth(harmonic)
+        low, high = harmonic_range(harmonic)
         order = 2 * self._span * (high - low) / OVERLAP
         ratio = 1 + (found >> 40) / 1024 / np.sqrt(order)
         return Combs(harmonic, (found & 2**24 - 1) / 2**23, ((found >> 24 & 255) + 0.5) / 256, sigmas(ratio, order))

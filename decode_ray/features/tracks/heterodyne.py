@@ -6,7 +6,7 @@ import numpy as np
 
 from decode_ray.compute.device import Array
 from decode_ray.compute.kernels import LANE, LANES, at, cos_sin, f32, helper, log, sync
-from decode_ray.features.tracks.chirplets import FRAMES_PER_HOP, HANN_DIP, LANES_PER_BIN
+from decode_ray.features.tracks.chirplets import BINS_PER_FRAME_BIN, FRAMES_PER_TIME_STEP, HANN_DIP
 from decode_ray.features.tracks.significance import OVERLAP
 
 TILE = 256  # corrections that are tried together
@@ -86,14 +86,16 @@ def log_likelihood(total: Any, frames: Any, coherence: int) -> Any:
     mean, gap = (total[0] + total[1]) * f32(0.5), (total[0] - total[1]) * f32(0.5)
     split = np.sqrt(gap * gap + total[2] * total[2] + total[3] * total[3])
     larger, smaller = max((mean + split) * scale, f32(1)), max((mean - split) * scale, f32(1))
-    return frames / f32(coherence * FRAMES_PER_HOP * OVERLAP) * (larger + smaller - f32(2) - log(larger * smaller))
+    return (
+        frames / f32(coherence * FRAMES_PER_TIME_STEP * OVERLAP) * (larger + smaller - f32(2) - log(larger * smaller))
+    )
 
 
 @helper
-def heterodyne(frames: Array, work: Array, origin: int, steps: int, coherence: int, first_bin: int) -> Any:
+def heterodyne(frames: Array, work: Array, origin: int, steps: int, coherence: int, first_frame_bin: int) -> Any:
     """Sample the frames from `origin` on, along the FREQUENCY and PHASE in `work`. Returns how many of them exist."""
-    count, bins = frames.shape[0], frames.shape[2] // 2
-    for j in range(LANE, steps * coherence * FRAMES_PER_HOP, LANES):
+    count, frame_bins = frames.shape[0], frames.shape[2] // 2
+    for j in range(LANE, steps * coherence * FRAMES_PER_TIME_STEP, LANES):
         cos, sin = cos_sin(work[at(PHASE + j)])
         work[at(PHASE + j)] = cos
         work[at(_SIN + j)] = -sin
@@ -101,11 +103,11 @@ def heterodyne(frames: Array, work: Array, origin: int, steps: int, coherence: i
     for sample in range(LANE, steps * SAMPLES_PER_STEP, LANES):
         total, used = (f32(0), f32(0), f32(0), f32(0)), f32(0)
         for j in range(sample * coherence, (sample + 1) * coherence):
-            position = work[at(FREQUENCY + j)] * f32(1 / LANES_PER_BIN)
+            position = work[at(FREQUENCY + j)] * f32(1 / BINS_PER_FRAME_BIN)
             whole, frame = np.int64(min(max(position, f32(0)), f32(16777216))), origin + j
-            if frame >= 0 and frame < count and whole >= first_bin and whole + 1 < first_bin + bins:
+            if frame >= 0 and frame < count and whole >= first_frame_bin and whole + 1 < first_frame_bin + frame_bins:
                 # Between two bins of a Hann frame, with the dip there made up. Odd bins of odd frames are negated.
-                part, i = min(max(position - f32(whole), f32(0)), f32(1)), 2 * (whole - first_bin)
+                part, i = min(max(position - f32(whole), f32(0)), f32(1)), 2 * (whole - first_frame_bin)
                 gain = f32(1 - 2 * (whole & frame & 1)) / (f32(1) - f32(HANN_DIP) * part * (f32(1) - part))
                 a, e = frames[at(frame), 0], frames[at(frame), 1]
                 lower = a[at(i)], a[at(i + 1)], e[at(i)], e[at(i + 1)]
@@ -169,18 +171,18 @@ def add_last_segment(work: Array) -> None:
 
 
 @helper
-def ballot(evidence: Any, trial: int) -> Any:
+def sort_key(evidence: Any, trial: int) -> Any:
     """An integer that sorts as `evidence` does, and names the trial."""
     return np.int64(min(evidence, f32(1e9)) * f32(256)) * MOST_TRIALS + trial
 
 
 @helper
-def elect(votes: Array, mine: int) -> Any:
-    """The evidence and the trial of the best of all lanes' ballots."""
-    votes[LANE] = mine
+def best_trial(keys: Array, mine: int) -> Any:
+    """The evidence and the trial of the best of all lanes' keys."""
+    keys[LANE] = mine
     sync()
     best = mine
     for lane in range(LANES):
-        best = max(best, votes[lane])
+        best = max(best, keys[lane])
     sync()
     return f32(best // MOST_TRIALS) / f32(256), best % MOST_TRIALS

@@ -1,7 +1,7 @@
 """The course of an inspiral's harmonic, from its frequency, drift and curvature at one time.
 
 With κ = f f̈ / ḟ², the timescale f / ḟ falls at the rate κ − 1. Letting κ rise as the orbit rounds makes the law
-hold to about a lane for a whole span before a track starts, and a quarter of one after it ends.
+hold to about a frequency bin for a whole span before a track starts, and a quarter of one after it ends.
 """
 
 from typing import Any
@@ -37,17 +37,17 @@ def _integrate(nodes: Array, state: Any, first: int, middle: int, last: int) -> 
 @helper
 def _parabola(nodes: Array, projection: Array, first: int) -> Any:
     mean, linear, quadratic = 0.0, 0.0, 0.0
-    for hop in range(projection.shape[1]):
-        lane = (nodes[first + hop] + nodes[first + hop + 1]) / 2
-        mean += lane * projection[0, hop]
-        linear += lane * projection[1, hop]
-        quadratic += lane * projection[2, hop]
+    for time_step in range(projection.shape[1]):
+        frequency_bin = (nodes[first + time_step] + nodes[first + time_step + 1]) / 2
+        mean += frequency_bin * projection[0, time_step]
+        linear += frequency_bin * projection[1, time_step]
+        quadratic += frequency_bin * projection[2, time_step]
     return mean, linear, quadratic
 
 
 @helper
 def lay_track(nodes: Array, turns: Array, seed: Array, projection: Array, before: int) -> None:
-    """The lane and phase at the edges of hops, along the law that has the seed's mean, drift and curvature."""
+    """The frequency and phase at the time steps' edges, along the law that has the seed's mean, drift and curvature."""
     span, last = projection.shape[1], len(nodes) - 1
     mean, linear = max(seed[1], 1.0), max(seed[2], 1e-3)
     bend = 3 * seed[3] * mean / (linear * linear)

@@ -18,6 +18,7 @@ _DEEP_REACH = 0.42  # how far from the ridge of `off_ridge` the fastest shapes a
 _STRIP = 28
 _MOST_RISE = 0.5  # of the frequency, within one track. Beyond it κ is too far from constant.
 ORBITAL_SPEED = 1e-4  # of light: the largest Doppler shift
+_DOPPLER_SPAN_S = 3e7  # a track this long has the whole yearly Doppler shift in its shape
 _NODES, _WEIGHTS = legendre.leggauss(8)
 _FIT = legendre.legvander(_NODES, TERMS - 1) * _WEIGHTS[:, None] * (np.arange(TERMS) + 0.5)
 
@@ -26,13 +27,13 @@ _FIT = legendre.legvander(_NODES, TERMS - 1) * _WEIGHTS[:, None] * (np.arange(TE
 class Shapes:
     """Shapes that are tried at every frequency of `chunks` chunks from `first_lane` on."""
 
-    first_lane: int
+    first_bin: int
     chunks: int
-    terms: np.ndarray  # (shapes, TERMS), in lanes, over the track's time mapped to [−1, 1]
+    terms: np.ndarray  # (shapes, TERMS), in frequency bins, over the track's time mapped to [−1, 1]
 
 
 def sampling_basis(points: int) -> tuple[np.ndarray, np.ndarray]:
-    """From terms to a track's lane in the middle of `points` equal steps, and to its drift there in lanes a step."""
+    """From terms to a track's frequency in the middle of `points` equal steps, and to its drift there, in bins."""
     x = (2 * np.arange(points) + 1) / points - 1
     return legendre.legval(x, np.eye(TERMS)), legendre.legval(x, legendre.legder(np.eye(TERMS))) * 2 / points
 
@@ -56,12 +57,12 @@ def matching_law(frequency: np.ndarray, linear: np.ndarray, quadratic: np.ndarra
 
 
 def _lattice(bank: Bank, low: float, high: float) -> np.ndarray:
-    """The shapes for tracks whose mean frequency lies between lanes `low` and `high`."""
+    """The shapes for tracks whose mean frequency lies between frequency bins `low` and `high`."""
     middle = (low + high) / 2
-    doppler = ORBITAL_SPEED * middle * min(1.0, bank.span * bank.hop_s / 3e7) ** 2
-    slowest, wide, fastest = (drift * bank.span * bank.hop_s / bank.lane_hz / 2 for drift in bank.drift_hz_s)
+    doppler = ORBITAL_SPEED * middle * min(1.0, bank.span * bank.time_step_s / _DOPPLER_SPAN_S) ** 2
+    slowest, wide, fastest = (drift * bank.span * bank.time_step_s / bank.bin_hz / 2 for _, drift in bank.drift_hz_s)
     fastest = max(slowest, min(fastest, _MOST_RISE * middle / 2))
-    # A body-centred cubic lattice, whose cube is one lane wide in the root-mean-square change of frequency.
+    # A body-centred cubic lattice, whose cube is one frequency bin wide in the root-mean-square change of frequency.
     steps = math.sqrt(3), math.sqrt(5)
     rows = []
     for half in range(round(2 * (slowest - doppler) / steps[0]), round(2 * (fastest + doppler) / steps[0]) + 1):
@@ -85,10 +86,12 @@ def _lattice(bank: Bank, low: float, high: float) -> np.ndarray:
 
 def shapes_of(bank: Bank) -> list[Shapes]:
     """The bank's band in parts narrow enough that one set of shapes serves each."""
-    lane, last = int(bank.band_hz[0] / bank.lane_hz), bank.band_hz[1] / bank.lane_hz
+    frequency_bin, last = int(bank.band_hz[0] / bank.bin_hz), bank.band_hz[1] / bank.bin_hz
     parts: list[Shapes] = []
-    while not parts or lane < last - CHUNK / 4:
-        chunks = max(1, round(min(lane * (_BAND_RATIO - 1), last - lane) / CHUNK))
-        parts.append(Shapes(lane, chunks, _lattice(bank, lane, min(lane + chunks * CHUNK, last))))
-        lane += chunks * CHUNK
+    while not parts or frequency_bin < last - CHUNK / 4:
+        chunks = max(1, round(min(frequency_bin * (_BAND_RATIO - 1), last - frequency_bin) / CHUNK))
+        parts.append(
+            Shapes(frequency_bin, chunks, _lattice(bank, frequency_bin, min(frequency_bin + chunks * CHUNK, last)))
+        )
+        frequency_bin += chunks * CHUNK
     return parts

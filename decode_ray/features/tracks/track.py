@@ -8,7 +8,7 @@ from numpy.polynomial import Legendre
 
 @dataclass(frozen=True)
 class Track:
-    """One harmonic's path through time and frequency."""
+    """One harmonic's path through time and frequency. Times are seconds from the start of the searched window."""
 
     start_s: float
     stop_s: float

@@ -1,7 +1,8 @@
 """Sums of power along every track of a bank, in two levels.
 
-A track is cut into eight pieces of up to eight hops. Many tracks share each piece, so the pieces are summed first,
-and a track then costs eight additions, in 16-bit integers. Only the best track of each neighbourhood is kept.
+A track is cut into eight pieces of up to eight time steps. Many tracks share each piece, so the pieces are summed
+first, and a track then costs eight additions, in 16-bit integers. Only the best track of each neighbourhood is kept.
+Those are the seeds that the later stages follow up.
 """
 
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ _RADIX = 8
 _GROUP = 256  # shapes in a neighbourhood
 _PARTS = 4  # neighbourhoods in a chunk
 _PART = CHUNK // _PARTS
-_PIECE_STEPS = np.array([0.5, 0.6, 0.8])  # root-mean-square lanes between pieces, in mean, drift and curvature
+_PIECE_STEPS = np.array([0.5, 0.6, 0.8])  # root-mean-square frequency bins between pieces, in mean, drift and curvature
 _SPARE_PEAKS = 4
 _TEAM = 32  # lanes that share a piece, which is too short for a whole row of them
 _GPU_PIECES_BYTES = 2**25
@@ -61,9 +62,11 @@ def _track_sum(sums: Array, starts: Any, i: Any) -> Any:
 
 
 @helper
-def _peak(total: Any, lane: Any, shapes_before: Any) -> Any:
-    """The greatest of these has the greatest sum, then the last lane, then the first shape."""
-    return np.int32(np.int32(total) * np.int32(CHUNK * _GROUP) + np.int32((lane + 1) * _GROUP - 1 - shapes_before))
+def _peak(total: Any, frequency_bin: Any, shapes_before: Any) -> Any:
+    """The greatest of these has the greatest sum, then the last frequency bin, then the first shape."""
+    return np.int32(
+        np.int32(total) * np.int32(CHUNK * _GROUP) + np.int32((frequency_bin + 1) * _GROUP - 1 - shapes_before)
+    )
 
 
 @helper
@@ -90,20 +93,20 @@ def _best_tracks(pieces: Array, tracks: Array, jobs: Array, best: Array, peaks: 
                 peak = np.int32(0)
                 for i in range(part * _PART, (part + 1) * _PART):
                     peak = max(peak, _peak(best[at(i)], i, 0))
-                lane = np.int64(peak // _GROUP % CHUNK)
-                if best[lane] >= floor:
+                frequency_bin = np.int64(peak // _GROUP % CHUNK)
+                if best[frequency_bin] >= floor:
                     for shape in range(low, high):
-                        if _track_sum(sums, _starts(tracks[shape], shift), lane) == best[lane]:
-                            _report(peaks, out, _peak(best[lane], lane, shape - low), floor)
+                        if _track_sum(sums, _starts(tracks[shape], shift), frequency_bin) == best[frequency_bin]:
+                            _report(peaks, out, _peak(best[frequency_bin], frequency_bin, shape - low), floor)
                             break
         else:  # a GPU thread has one frequency in each part, and keeps its four peaks in registers
-            lane, a, b, c, d = np.int64(LANE % _PART), np.int32(0), np.int32(0), np.int32(0), np.int32(0)
+            frequency_bin, a, b, c, d = np.int64(LANE % _PART), np.int32(0), np.int32(0), np.int32(0), np.int32(0)
             for shape in range(low + LANE // _PART, high, LANES // _PART):
-                starts = _starts(tracks[shape], shift + lane)
-                a = max(a, _peak(_track_sum(sums, starts, 0), lane, shape - low))
-                b = max(b, _peak(_track_sum(sums, starts, _PART), lane + _PART, shape - low))
-                c = max(c, _peak(_track_sum(sums, starts, 2 * _PART), lane + 2 * _PART, shape - low))
-                d = max(d, _peak(_track_sum(sums, starts, 3 * _PART), lane + 3 * _PART, shape - low))
+                starts = _starts(tracks[shape], shift + frequency_bin)
+                a = max(a, _peak(_track_sum(sums, starts, 0), frequency_bin, shape - low))
+                b = max(b, _peak(_track_sum(sums, starts, _PART), frequency_bin + _PART, shape - low))
+                c = max(c, _peak(_track_sum(sums, starts, 2 * _PART), frequency_bin + 2 * _PART, shape - low))
+                d = max(d, _peak(_track_sum(sums, starts, 3 * _PART), frequency_bin + 3 * _PART, shape - low))
             _report(peaks, out, a, floor)
             _report(peaks, out, b, floor)
             _report(peaks, out, c, floor)
@@ -114,17 +117,17 @@ def _best_tracks(pieces: Array, tracks: Array, jobs: Array, best: Array, peaks: 
 class Seeds:
     """A bank's best tracks, best first. There are always as many, and those that were not found have no weight."""
 
-    first_hop: Array
-    terms: Array  # (seeds, 3) Legendre coefficients, in lanes
+    first_time_step: Array
+    terms: Array  # (seeds, 3) Legendre coefficients, in frequency bins
     sigmas: Array
     log_weights: Array  # 0 for a template of average weight, or ABSENT
 
 
 def _pieces_of(shapes: Shapes, span: int) -> tuple[np.ndarray, ...]:
-    """The distinct pieces: their hops, lanes and drifts, each (pieces, 8); then each shape's pieces and shifts."""
+    """The distinct pieces: their times, frequencies and drifts, each (pieces, 8); then each shape's, with shifts."""
     length = max(1, span // _RADIX)
-    hops = np.arange(_RADIX)[:, None] * span // _RADIX + np.arange(length)
-    x = (2 * hops + 1) / span - 1
+    time_steps = np.arange(_RADIX)[:, None] * span // _RADIX + np.arange(length)
+    x = (2 * time_steps + 1) / span - 1
     basis = np.linalg.qr(np.vander(np.arange(length), min(length, 2 + length // _RADIX), increasing=True))[0]
     basis = basis * np.sign(basis[-1]) * np.sqrt(length)
     steps = _PIECE_STEPS[: basis.shape[1]] if length > 1 else np.ones(1)
@@ -133,55 +136,59 @@ def _pieces_of(shapes: Shapes, span: int) -> tuple[np.ndarray, ...]:
     keys[..., : len(steps)] = np.rint(np.tensordot(shapes.terms, projection, 1))
     shifts, keys[..., 0] = np.divmod(keys[..., 0], round(1 / steps[0]))
     keys[..., 3] = np.arange(_RADIX)
-    if length == 1:  # a single hop has no drift of its own
+    if length == 1:  # a single time step has no drift of its own
         drift = legendre.legval(x[:, 0], legendre.legder(shapes.terms.T)) * 2 / span
         keys[..., 1] = np.rint(drift / DRIFT_STEP)
     every = keys.reshape(-1, 4)
     _, examples, members = np.unique(every @ [1, 2**20, 2**2, 2**40], return_index=True, return_inverse=True)
     distinct = every[examples]
-    lanes = distinct[:, : len(steps)] * steps @ basis.T
-    drifts = np.gradient(lanes, axis=1) if length > 1 else distinct[:, 1:2] * DRIFT_STEP
+    bins = distinct[:, : len(steps)] * steps @ basis.T
+    drifts = np.gradient(bins, axis=1) if length > 1 else distinct[:, 1:2] * DRIFT_STEP
     term = np.arange(_RADIX) * length // _RADIX
-    rounded = np.floor(lanes + 0.5 + 0.01 * (-1) ** np.arange(length)).astype(np.int64)
-    return hops[distinct[:, 3]][:, term], rounded[:, term], drifts[:, term], members.reshape(-1, _RADIX), shifts
+    rounded = np.floor(bins + 0.5 + 0.01 * (-1) ** np.arange(length)).astype(np.int64)
+    return time_steps[distinct[:, 3]][:, term], rounded[:, term], drifts[:, term], members.reshape(-1, _RADIX), shifts
 
 
 class Tree:
     """The tables that sum one bank's tracks, which start every half span."""
 
-    def __init__(self, bank: Bank, hops: int, device: Device) -> None:
+    def __init__(self, bank: Bank, time_steps: int, device: Device) -> None:
         parts, span = shapes_of(bank), bank.span
         self._bank, self._span, self._device = bank, span, device
-        self._windows = 2 * hops // span - 1
+        self._windows = 2 * time_steps // span - 1
         self._terms = device.xp.asarray(np.concatenate([part.terms[:, :3] for part in parts]).T, np.float32, "C")
-        pieces, tracks, jobs, first_lanes, weights = [], [], [], [], []
+        pieces, tracks, jobs, first_bins, weights = [], [], [], [], []
         size = shape = 0
         for part in parts:
-            hop, lane, drift, members, shifts = _pieces_of(part, span)
-            low, high = np.full(len(hop), 2**40), np.full(len(hop), -(2**40))
+            time_step, frequency_bin, drift, members, shifts = _pieces_of(part, span)
+            low, high = np.full(len(time_step), 2**40), np.full(len(time_step), -(2**40))
             np.minimum.at(low, members.ravel(), shifts.ravel())
             np.maximum.at(high, members.ravel(), shifts.ravel())
             length = part.chunks * CHUNK + -(-(high - low) // 32) * 32
             start = size + np.cumsum(length) - length
-            pieces.append((start, length, hop, lane + (part.first_lane + low)[:, None], drift))
+            pieces.append((start, length, time_step, frequency_bin + (part.first_bin + low)[:, None], drift))
             tracks.append(start[members] + shifts - low[members])
             for chunk in range(0, part.chunks * CHUNK, CHUNK):
                 firsts = np.arange(0, len(members), _GROUP)
                 jobs += [(shape + first, shape + min(first + _GROUP, len(members)), chunk) for first in firsts.tolist()]
-                first_lanes += [part.first_lane + chunk] * len(firsts)
-                chances = weight(bank, np.array(first_lanes[-1] + CHUNK / 2), part.terms[:, 1], part.terms[:, 2])
+                first_bins += [part.first_bin + chunk] * len(firsts)
+                chances = weight(bank, np.array(first_bins[-1] + CHUNK / 2), part.terms[:, 1], part.terms[:, 2])
                 weights.append(np.add.reduceat(chances, firsts))
             size, shape = size + int(length.sum()), shape + len(members)
-        start, length, hop, lane, drift = (np.concatenate(column) for column in zip(*pieces, strict=True))
-        lanes = lane.min(), (lane.max(axis=1) + length).max()
-        self.grid = grid = Grid.covering(hops, lanes, (drift.min(), np.quantile(drift, 0.98)))
+        start, length, time_step, frequency_bin, drift = (
+            np.concatenate(column) for column in zip(*pieces, strict=True)
+        )
+        bins = frequency_bin.min(), (frequency_bin.max(axis=1) + length).max()
+        self.grid = grid = Grid.covering(time_steps, bins, (drift.min(), np.quantile(drift, 0.98)))
         layer = np.clip(np.rint(drift / DRIFT_STEP).astype(np.int64) - grid.first_drift, 0, grid.drifts - 1)
-        sources = (layer * hops + hop) * grid.lanes + lane - grid.first_lane
+        sources = (layer * time_steps + time_step) * grid.bins + frequency_bin - grid.first_bin
         sizes, shares = np.diff(np.array(jobs)[:, :2])[:, 0], np.concatenate(weights)
         self.templates = self._windows * CHUNK * int(sizes.sum())
         self._mean_weight = float(shares.sum() / sizes.sum())
         # Noise passes these floors a few times as often as there are seeds to choose, and most where weights are high.
-        chance = np.minimum(_SPARE_PEAKS * bank.followed[0] / self.templates * shares / sizes / self._mean_weight, 0.3)
+        chance = np.minimum(
+            _SPARE_PEAKS * bank.followed.coherent / self.templates * shares / sizes / self._mean_weight, 0.3
+        )
         order = 2 * span / OVERLAP
         floors = gammainccinv(order, chance) / order * _NOISE_SUM
         tables = (
@@ -190,8 +197,8 @@ class Tree:
             np.column_stack([np.array(jobs), floors]),
         )
         self._pieces, self._tracks, self._jobs = (device.xp.asarray(np.ascontiguousarray(t, np.int32)) for t in tables)
-        places = np.repeat([np.array(jobs)[:, 0], first_lanes], _PARTS, axis=1)
-        self._first_shapes, self._first_lanes = device.xp.asarray(np.tile(places, self._windows), np.int32, "C")
+        places = np.repeat([np.array(jobs)[:, 0], first_bins], _PARTS, axis=1)
+        self._first_shapes, self._first_bins = device.xp.asarray(np.tile(places, self._windows), np.int32, "C")
         self._size = size
         self._slots = min(self._windows, max(1, _GPU_PIECES_BYTES // (2 * size))) if device.is_gpu else 1
         self.work_size = self._slots * size
@@ -201,20 +208,20 @@ class Tree:
         xp, peaks = self._device.xp, self._peaks(power, work)
         shape = self._first_shapes + (~peaks & _GROUP - 1) * (peaks > 0)
         mean, linear, quadratic = (terms.take(shape) for terms in self._terms)
-        mean += (self._first_lanes + (peaks // _GROUP & CHUNK - 1)).astype(np.float32)
-        heights = sigmas((peaks // (_GROUP * CHUNK)).astype(np.float32) / _NOISE_SUM, 2 * self._span / OVERLAP)
+        mean += (self._first_bins + (peaks // _GROUP & CHUNK - 1)).astype(np.float32)
+        significances = sigmas((peaks // (_GROUP * CHUNK)).astype(np.float32) / _NOISE_SUM, 2 * self._span / OVERLAP)
         log_weights = np.log(weight(self._bank, mean, linear, quadratic) / self._mean_weight)
-        best = ranked(xp.where(peaks > 0, heights**2 / 2 + log_weights, ABSENT), self._bank.followed[0])
-        first_hop = xp.maximum(best, 0) // (len(peaks) // self._windows) * (self._span // 2)
+        best = ranked(xp.where(peaks > 0, significances**2 / 2 + log_weights, ABSENT), self._bank.followed.coherent)
+        first_time_step = xp.maximum(best, 0) // (len(peaks) // self._windows) * (self._span // 2)
         terms = xp.column_stack([mean[best], linear[best], quadratic[best]])
-        return Seeds(first_hop, terms, heights[best], xp.where(best < 0, ABSENT, log_weights[best]))
+        return Seeds(first_time_step, terms, significances[best], xp.where(best < 0, ABSENT, log_weights[best]))
 
     def _peaks(self, power: Array, work: Array) -> Array:
-        """Each neighbourhood's best sum, lane and shape, packed in 15, 8 and 8 bits; or 0, below its floor."""
+        """Each neighbourhood's best sum, frequency bin and shape, packed in 15, 8 and 8 bits; or 0, below its floor."""
         pieces = work[: self.work_size].reshape(self._slots, self._size)
         xp = self._device.xp
         peaks, scratch = xp.zeros(len(self._first_shapes), np.int32), xp.empty(CHUNK, np.int16)
-        stride = self._span // 2 * self.grid.lanes
+        stride = self._span // 2 * self.grid.bins
         for first in range(0, self._windows, self._slots):
             count = min(self._slots, self._windows - first)
             rows = -(-count * len(self._pieces) * _TEAM // GPU_LANES)

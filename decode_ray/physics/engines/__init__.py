@@ -10,7 +10,12 @@ type Engine = Callable[[Source], Signal]
 
 
 def make_engine(simulation: Simulation, device: Device = CPU) -> Engine:
-    """The engine that `simulation` names. It raises `SourceError` for a source that has no waveform."""
+    """A function from a `Source` to its `Signal`, which raises `SourceError` for a source that has no waveform.
+
+    Args:
+        simulation: The sampling, the instrument, the waveform family and the engine.
+        device: Where the signal is made and kept.
+    """
     if simulation.engine == "reference":
         from decode_ray.physics.engines.reference import ReferenceEngine
 

@@ -6,10 +6,10 @@ from decode_ray.config.physics import Simulation, Source
 from decode_ray.physics.orbits import load_orbits
 from decode_ray.physics.response import Response
 from decode_ray.physics.signal import Signal, band_limit_hz, decimation_for
-from decode_ray.physics.waveforms import MARGIN_S, make_waveform
-from decode_ray.physics.waveforms.forms import Inspiral, SampledStrain
-from decode_ray.physics.waveforms.sampling import last_harmonic_hz, sample_strain
-from decode_ray.physics.waveforms.singularities import regular
+from decode_ray.physics.strain.forms import MARGIN_S, Inspiral, SampledStrain
+from decode_ray.physics.strain.sampling import last_harmonic_hz, sample_strain
+from decode_ray.physics.strain.singularities import regular
+from decode_ray.physics.waveforms import make_waveform
 
 
 class FastEngine:

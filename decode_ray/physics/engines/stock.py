@@ -9,10 +9,10 @@ import numpy as np
 
 from decode_ray.compute.device import Array, Device, to_host
 from decode_ray.config.physics import YEAR_S, Instrument, Source
+from decode_ray.physics.few_import import few
 from decode_ray.physics.frames import to_ecliptic
 from decode_ray.physics.orbits import Orbits
 from decode_ray.physics.signal import EMPTY_START_S
-from decode_ray.physics.waveforms.few_import import few
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import PPoly
 
-from decode_ray.config.physics import YEAR_S, Source
+from decode_ray.config.physics import YEAR_S, Simulation, Source
 from decode_ray.errors import SourceError
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
-from decode_ray.physics.waveforms.few_import import few
-from decode_ray.physics.waveforms.forms import Inspiral, OrbitState, check_shrinks, harmonic_count
-from decode_ray.physics.waveforms.singularities import regular
+from decode_ray.physics.few_import import few
+from decode_ray.physics.strain.forms import Inspiral, OrbitState, check_shrinks, harmonic_count
+from decode_ray.physics.strain.singularities import regular
 
 _NEARLY_POLAR = 0.01
 _POLAR_NODES = np.array([-0.01, 0.01, 0.03, 0.05])  # a more retrograde orbit may have plunged where this one has not
@@ -116,3 +116,7 @@ def aak_inspiral(source: Source, duration_s: float) -> Inspiral:
 
     end_s = integrator.trajectory[-1, 0]
     return Inspiral(np.append(knots_s[:-1], end_s), state, harmonic_count(source), end_s < duration_s * (1 - 1e-9))
+
+
+def waveform(source: Source, duration_s: float, simulation: Simulation) -> Inspiral:
+    return aak_inspiral(source, duration_s)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from decode_ray.config.physics import Source
+from decode_ray.config.physics import Simulation, Source
 from decode_ray.errors import SourceError
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
-from decode_ray.physics.waveforms.forms import Inspiral, OrbitState, check_shrinks, harmonic_count, initial_angles
+from decode_ray.physics.strain.forms import Inspiral, OrbitState, check_shrinks, harmonic_count, initial_angles
 
 
 def _rates(x: Any, e: Any, mass_ratio: float, spin: float, cos_inclination: float) -> list[Any]:
@@ -40,7 +40,7 @@ def _rates(x: Any, e: Any, mass_ratio: float, spin: float, cos_inclination: floa
 
 
 def _above_last_stable_orbit(_time: float, y: np.ndarray) -> float:
-    """Positive while p > 6 + 2e. The equations are too low in order for a spinning hole's separatrix."""
+    """Positive while p > 6 + 2e. The equations are too low in order for a spinning black hole's separatrix."""
     return (1 - y[1] ** 2) / y[0] ** (2 / 3) - 6 - 2 * y[1]
 
 
@@ -89,3 +89,7 @@ def ak_inspiral(source: Source, duration_s: float) -> Inspiral:
         )
 
     return Inspiral(solution.t, state, harmonic_count(source), plunges=solution.status == 1)
+
+
+def waveform(source: Source, duration_s: float, simulation: Simulation) -> Inspiral:
+    return ak_inspiral(source, duration_s)

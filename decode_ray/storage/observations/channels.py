@@ -6,9 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from decode_ray.errors import UserError
-from decode_ray.storage.observations.limits import CHUNK_ROWS
-from decode_ray.storage.observations.table import Table
 from decode_ray.storage.observations.timegrid import Grid
+from decode_ray.tabular.table import CHUNK_ROWS, Table
 
 ZERO_RUN = 8  # samples. Noise is never exactly zero for this long.
 

@@ -2,26 +2,23 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 import h5py
 import numpy as np
 
 from decode_ray.errors import UserError
 from decode_ray.storage.observations.joined import added, chained
-from decode_ray.storage.observations.names import refuse_single_links, role
-from decode_ray.storage.observations.table import Table, table_of_array, table_of_columns
+from decode_ray.storage.observations.names import VOCABULARY, refuse_single_links, role
 from decode_ray.storage.observations.timegrid import Grid
 from decode_ray.tabular.names import listing
+from decode_ray.tabular.table import Table, table_of_array, table_of_columns
 
 _KNOWN = ("obs/tdi", "H5LISA/PreProcess/TDIdata", "TDIdata")
 _SEGMENT = re.compile(r"(.*/)?segment_?\d+", re.IGNORECASE)
 
 
-def open_hdf5(path: Path, stack: ExitStack, streams: Sequence[str] = ()) -> Table:
-    file = stack.enter_context(h5py.File(path, "r"))
+def find_observation(file: h5py.File, streams: Sequence[str]) -> Table:
     if streams:
         return _sum_of_streams(file, streams)
     if "tdis/sampling" in file:
@@ -48,9 +45,9 @@ def _table(file: h5py.File, name: str) -> Table:
     elif node.dtype.names and times and "t" not in _roles(node):
         columns = {field: _Field(node, field) for field in node.dtype.names}
     else:
-        return table_of_array(node, layout)
+        return table_of_array(node, layout, VOCABULARY)
     has_time = any(role(key) == "t" and key != "T" for key in columns)  # beside a time at the root, T is a channel
-    return table_of_columns(columns if has_time else columns | times, layout)
+    return table_of_columns(columns if has_time else columns | times, layout, VOCABULARY)
 
 
 class _Field:
@@ -126,7 +123,7 @@ def _mojito(file: h5py.File) -> Table:
     if not any(role(name) != "flags" for name in columns):
         refuse_single_links(written)
         columns = _datasets(file["tdis"])
-    table = table_of_columns(columns, "Mojito L1")
+    table = table_of_columns(columns, "Mojito L1", VOCABULARY)
     sampling = file["tdis/sampling"].attrs
     if missing := [key for key in ("t0", "dt", "size") if not np.isfinite(sampling.get(key, np.nan))]:
         raise UserError(f"tdis/sampling has no usable {listing(missing)}")
@@ -138,4 +135,4 @@ def _mojito(file: h5py.File) -> Table:
     laser_hz = float(file.attrs.get("laser_frequency", 1.0))
     if not 0 < laser_hz < np.inf:
         raise UserError(f"laser_frequency is {laser_hz:g}, which is not a frequency")
-    return replace(table, grid=grid, scale=1 / laser_hz)
+    return replace(table, sampling=(grid.start_s, grid.step_s), scale=1 / laser_hz)

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from decode_ray.errors import UserError
-from decode_ray.storage.observations.limits import check_rows
 from decode_ray.storage.observations.names import find_channels, find_time
-from decode_ray.storage.observations.table import Chunks, Table
+from decode_ray.tabular.table import Chunks, Table, check_rows
 
 
 def _columns(tables: Sequence[Table]) -> tuple[list[str], list[list[int]]]:

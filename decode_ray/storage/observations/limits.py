@@ -1,18 +1,11 @@
-"""How much is read, and how much of it at a time."""
+"""The time grids that are read."""
 
+from decode_ray.config.physics import YEAR_S
 from decode_ray.errors import UserError
+from decode_ray.tabular.table import check_rows
 
-YEAR_S = 365.25 * 86400
-MAX_ROWS = 640_000_000  # five years at 0.25 s
 MAX_DURATION_S = 12 * YEAR_S  # beyond the extended mission
-MAX_TEXT_BYTES = 64 * 10**9  # np.savetxt spends about 100 bytes on t, X, Y, Z
 MIN_STEP_S = 0.01  # no LISA product is this fine, whereas 15 s in hours, days or years is finer
-CHUNK_ROWS = 2**16  # small enough to stay in the processor's cache
-
-
-def check_rows(rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise UserError(f"too long: {rows:,} samples, and the limit is {MAX_ROWS:,}")
 
 
 def check_sampling(step_s: float, size: int, cadence_s: float) -> None:

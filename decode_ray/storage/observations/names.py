@@ -42,11 +42,6 @@ def positional_names(width: int) -> list[str]:
     return list("tAE" if width == 3 else "tXYZ")
 
 
-VOCABULARY = Vocabulary(
-    role, positional_names, "HDF5, npy, npz, Parquet, or UTF-8 text with rows of t, A, E or t, X, Y, Z", is_single_link
-)
-
-
 def find_time(names: Sequence[str]) -> int:
     found = [index for index, name in enumerate(names) if role(name) == "t"]
     if not found:
@@ -75,3 +70,13 @@ def find_channels(names: Sequence[str]) -> dict[str, int]:
             raise UserError(f"channel {missing} is missing; found {listing(names)}")
     refuse_single_links(names)
     raise UserError(f"the channels are missing: A and E, or X, Y and Z, are needed; found {listing(names)}")
+
+
+VOCABULARY = Vocabulary(
+    role,
+    positional_names,
+    lambda names: list(find_channels(names).values()),
+    find_time,
+    "t, A, E or t, X, Y, Z",
+    is_single_link,
+)

@@ -17,7 +17,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial import chebyshev
 
-from decode_ray.features.record import CLEAN_BAND
+from decode_ray.compute.kaiser import kaiser_sinc
+from decode_ray.simulation.record import CLEAN_BAND
 
 _DESIGN_DB = 125.0
 # Kaiser's formulas for the window's shape and length. REACH is half of that length, in output samples.
@@ -29,10 +30,7 @@ _FRAME_INPUTS = 4096  # keeps the matrix small at a large ratio
 
 
 def _kernel(lag: np.ndarray) -> np.ndarray:
-    inside = np.abs(lag) < REACH
-    window = np.zeros_like(lag)
-    window[inside] = np.i0(_BETA * np.sqrt(1 - (lag[inside] / REACH) ** 2)) / np.i0(_BETA)
-    return np.sinc(lag) * window
+    return kaiser_sinc(lag, 0.5, REACH, _BETA)
 
 
 class _Filter:

@@ -7,7 +7,8 @@ from fractions import Fraction
 import numpy as np
 
 from decode_ray.errors import UserError
-from decode_ray.storage.observations.limits import MAX_DURATION_S, check_rows, check_sampling
+from decode_ray.storage.observations.limits import MAX_DURATION_S, check_sampling
+from decode_ray.tabular.table import check_rows
 
 _SLACK = 0.01  # of a step: how far any stamp may lie from the grid. Farther ones must be explained by rounding.
 _SKIP = 1.55  # steps. Rounding alone stretches a step by half at most, as when 2.5 s is written as 2 and 3.

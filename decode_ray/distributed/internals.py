@@ -1,0 +1,53 @@
+"""Every use of a part of Ray that has no public equivalent. pyproject.toml caps Ray's version for their sake."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import ray
+from ray._private import ray_constants
+from ray._private.node import Node
+from ray._private.state import state
+
+_SWITCHES = {  # constants that Ray reads from the environment once, as it is imported
+    "ENABLE_RAY_CLUSTER": "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "RAY_ENABLE_UV_RUN_RUNTIME_ENV",
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "RAY_DISABLE_FAILURE_SIGNAL_HANDLER",
+}
+
+
+@contextlib.contextmanager
+def switches_reread() -> Iterator[None]:
+    """Ray heeds these variables as they are now, whatever they were when it was imported."""
+    with contextlib.ExitStack() as stack:
+        for constant, variable in _SWITCHES.items():
+            if variable in os.environ:
+                is_on = os.environ[variable].lower() in ("1", "true")
+                stack.enter_context(mock.patch.object(ray_constants, constant, is_on))
+        yield
+
+
+def quiet_head_options(folder: str) -> dict[str, Any]:
+    """For `ray.init`: a head that keeps its files in `folder`, and collects no metrics for a dashboard."""
+    quiet = {"enable_metrics_collection": False, "task_events_report_interval_ms": 0}
+    return {"_temp_dir": folder, "_system_config": quiet}
+
+
+def end_log_monitor() -> None:
+    ray._private.worker.global_worker.node.kill_log_monitor(check_alive=False)
+
+
+def shut_down_at_once() -> None:
+    """`ray.shutdown`, without asking each of the head's processes to stop and waiting a second for it."""
+    kill = Node.kill_all_processes
+    with mock.patch.object(
+        Node, "kill_all_processes", lambda node, **how: kill(node, **how | {"allow_graceful": False})
+    ):
+        ray.shutdown()
+
+
+def autoscaling_limits() -> dict[str, float]:
+    """The most of each resource that an autoscaler may bring the cluster to. It is empty without one."""
+    return dict(state.get_max_resources_from_cluster_config() or {})

@@ -1,0 +1,71 @@
+"""The two forms in which a waveform family hands its result to an engine."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from decode_ray.config.physics import Source
+from decode_ray.errors import SourceError
+
+MARGIN_S = 25_000.0  # past the record's end: the Doppler delay, and what lisa-on-gpu leaves empty
+
+
+@dataclass(frozen=True)
+class OrbitState:
+    """A precessing Keplerian ellipse at n times, in the variables of Barack and Cutler (2004)."""
+
+    eccentricity: np.ndarray  # (n,)
+    cos_inclination: np.ndarray  # (n,) the cosine of λ, the angle between the orbit's and the black hole's spin
+    amplitude: np.ndarray  # (n,) the strain scale (2π ν M)^(2/3) μ / D
+    phases: np.ndarray  # (3, n) the mean anomaly Φ, the pericentre angle γ̃ and the precession angle α, in radians
+    rates: np.ndarray  # (3, n) their time derivatives, in radians a second
+
+
+@dataclass(frozen=True)
+class Inspiral:
+    """A slowly changing orbit, whose waveform is a sum over `harmonics` harmonics of the mean anomaly."""
+
+    knots_s: np.ndarray  # the integrator's own steps, from 0 to the plunge or the end: dense where the orbit changes
+    state: Callable[[np.ndarray], OrbitState]  # at any times between the first and last knot
+    harmonics: int
+    plunges: bool
+
+    @property
+    def plunge_s(self) -> float:
+        return float(self.knots_s[-1]) if self.plunges else math.inf
+
+
+@dataclass(frozen=True)
+class SampledStrain:
+    """h₊ + i h× at the Solar System's barycentre and in the ecliptic frame, evenly sampled from t = 0.
+
+    It is zero after its last sample, and holds no power above `top_frequency_hz`, which is at most the Nyquist
+    frequency of `cadence_s`.
+    """
+
+    values: np.ndarray  # complex128
+    cadence_s: float
+    top_frequency_hz: float
+    plunge_s: float = math.inf
+
+
+def harmonic_count(source: Source) -> int:
+    """As many harmonics as FEW sums."""
+    return max(4, int(30 * source.e0))
+
+
+def initial_angles(source: Source) -> np.ndarray:
+    """The angles of `OrbitState.phases` at t = 0, from FEW's three initial phases."""
+    return np.array([source.phi_r0, source.phi_theta0 - source.phi_r0, source.phi_phi0 - source.phi_theta0])
+
+
+def check_shrinks(p: np.ndarray) -> None:
+    """Refuse a trajectory whose semi-latus rectum grows: radiation cannot do that, but a diverging series can."""
+    growing = np.flatnonzero(p > np.minimum.accumulate(p) * (1 + 1e-9))
+    if len(growing):
+        raise SourceError(
+            f"the orbit spirals outward from p = {p[: growing[0]].min():.4g}, where this waveform's post-Newtonian "
+            "fluxes no longer hold: start it farther out, or shorten the observation"
+        )

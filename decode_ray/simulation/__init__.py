@@ -1,0 +1,1 @@
+"""Signals, noise and disturbances, added into a record."""

@@ -1,1 +1,0 @@
-"""Commands that chain others: the demo, the benchmark and the paper's study."""
