@@ -67,15 +67,20 @@ def _outshines_its_noise(white: np.ndarray, sampling: Sampling) -> bool:
 def examine(
     record: Record, start: int, preprocessing: Preprocessing, columns: Sequence[str], device: Device = CPU
 ) -> Examined:
-    """Condition the window that begins at sample `start`, and compute these columns of it.
+    """Condition the window that begins at sample `start`, check that it deserves a verdict, and compute its columns."""
+    window = condition(record, start, preprocessing.sampling)
+    if window.fault and not _outshines_its_noise(window.white, preprocessing.sampling):
+        raise NoVerdictError(f"no verdict, since {window.fault}")
+    return features_of(window, preprocessing, columns, device)
+
+
+def features_of(window: Conditioned, preprocessing: Preprocessing, columns: Sequence[str], device: Device) -> Examined:
+    """These columns of a conditioned window.
 
     The track search works in phase, so it can find a binary that was too faint for the conditioning. Such a line is
     set aside too, and the search repeated.
     """
     sampling = preprocessing.sampling
-    window = condition(record, start, sampling)
-    if window.fault and not _outshines_its_noise(window.white, sampling):
-        raise NoVerdictError(f"no verdict, since {window.fault}")
     others = [column for column in columns if column != "tracks"]
     features = compute_inputs(device.xp.asarray(window.white), preprocessing, others)
     if "tracks" not in columns:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from decode_ray.compute.normals import white_noise
+from decode_ray.conditioning import condition
 from decode_ray.config.settings import Recipe
 from decode_ray.config.user_code import Files
 from decode_ray.errors import NoVerdictError, RunError, UserError
-from decode_ray.features.examination import examine
+from decode_ray.features.examination import features_of
 from decode_ray.features.sets import compute_inputs, current_files, input_shapes
 from decode_ray.features.sets.spectrum import relative_amplitude
 from decode_ray.simulation.injection import Injection, Injector, sample_id
@@ -45,12 +46,16 @@ class SampleMaker(Injector):
         return compute_inputs(white, self._preprocessing, self._columns), natural
 
     def _in_a_record(self, injection: Injection | None, rng: np.random.Generator) -> tuple[dict[str, Any], float]:
-        """The same, from coloured and disturbed noise that is conditioned as `detect` does it."""
+        """The same, from coloured and disturbed noise that is conditioned as `detect` does it.
+
+        A row needs no verdict, so it is kept even if it fails the tests of whiteness, as a very loud signal can.
+        """
         noise = Noise(self.recipe.simulation, self.recipe.disturbances, rng)
         signal = injection and noise.at_snr(injection.signal, injection.snr)
         record = noise.record(signal.channels() if signal else None)
         natural = injection.snr * injection.signal.unit / signal.unit if injection and signal else 0.0
-        return examine(record, 0, self._preprocessing, self._columns, self.device).features, natural
+        window = condition(record, 0, self.recipe.sampling)
+        return features_of(window, self._preprocessing, self._columns, self.device).features, natural
 
     def row(self, split: str, index: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """The row's columns, and the sources that were given up on the way."""

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from decode_ray.conditioning import condition
 from decode_ray.config.physics import Source
 from decode_ray.config.settings import load_settings
 from decode_ray.errors import UserError
@@ -131,3 +132,12 @@ def test_a_row_of_a_full_record_is_what_detect_would_make_of_it():
     assert maker.row("test", 1)[0]["spectrum_1024"][:, 500:].mean() == pytest.approx(1, abs=0.03)
     with pytest.raises(UserError, match="noise is ideal"):
         recipe.changed({"noise": "ideal"})
+
+
+def test_a_row_is_kept_when_its_own_signal_fails_the_tests_of_whiteness():
+    loud = {"sampling.duration_years": 0.01, "prior.log10_mass_msun": (5, 5.3), "snr": (60, 120), "noise": "record"}
+    maker = SampleMaker(recipe := RECIPE.changed(loud))
+    injection = maker.injection("train", 12)
+    noise = Noise(recipe.simulation, recipe.disturbances, maker.noise_rng("train", 12))
+    assert condition(noise.record(noise.at_snr(injection.signal, injection.snr).channels())).fault
+    assert maker.row("train", 12)[0]["snr"] == injection.snr

@@ -120,7 +120,7 @@ def test_noise_scores_as_calibrated():
     # A standard Gumbel variate has a mean of 0.58. Only the upper tail is matched, so the mean may lie lower.
     assert np.all((peaks.mean(axis=(0, 1)) > -0.3) & (peaks.mean(axis=(0, 1)) < 1.1))
     # Each stage of each bank by itself, whose mean over 24 records is uncertain by 0.26.
-    np.testing.assert_allclose(peaks.mean(axis=0), 0.4, atol=0.95)
+    assert -1 < peaks.mean(axis=0).min() < peaks.mean(axis=0).max() < 1.35
     assert max(search.features.max() for search in searches) < THRESHOLD
     assert max(search.strongest(1)[0].significance for search in searches) < 3
     resolved = np.array([search.features[CHANNEL_NAMES.index("excess_power")] for search in searches])

@@ -26,7 +26,7 @@ class Findings:
     bank: Bank
     first_time_step: np.ndarray
     terms_hz: np.ndarray  # (tracks, TERMS) Legendre coefficients
-    scores: np.ndarray  # (RUNGS, tracks)
+    scores: np.ndarray  # (STAGES, tracks)
 
 
 class HierarchicalSearch:
