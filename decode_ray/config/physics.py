@@ -12,6 +12,8 @@ from decode_ray.config.base import Frozen, setting
 YEAR_S = 31558149.763545595  # lisaconstants.ASTRONOMICAL_YEAR, whose import would slow --help by half a second
 DAY_S = 86400.0
 MOST_SAMPLES = 2**25
+SHORTEST_YEARS = 0.01
+MOST_ECCENTRICITY, WIDEST_ORBIT = 0.95, 1e4
 
 
 def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -23,10 +25,10 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
 type Bounds[T] = Annotated[tuple[T, T], AfterValidator(_ordered)]
 Positive = Annotated[float, Field(gt=0)]
 Spin = Annotated[float, Field(ge=0, lt=1)]
-Eccentricity = Annotated[float, Field(ge=0, le=0.95)]
+Eccentricity = Annotated[float, Field(ge=0, le=MOST_ECCENTRICITY)]
 Cosine = Annotated[float, Field(ge=-1, le=1)]
 Polar = Annotated[float, Field(ge=0, le=math.pi)]
-SemiLatusRectum = Annotated[float, Field(gt=1, le=1e4)]
+SemiLatusRectum = Annotated[float, Field(gt=1, le=WIDEST_ORBIT)]
 
 
 class Source(Frozen):
@@ -71,6 +73,20 @@ class Source(Frozen):
         return self
 
 
+class Plunge(Frozen):
+    """The end of an inspiral, which may stand in place of a source's `p0`, `e0` and `y0`.
+
+    Attributes:
+        plunge_years: The time from t = 0 to the plunge.
+        e_plunge: The eccentricity then.
+        x_plunge: The cosine of the inclination then, as FEW's xI. It is negative for a retrograde orbit.
+    """
+
+    plunge_years: float = Field(gt=0, le=1e4)
+    e_plunge: Eccentricity
+    x_plunge: Cosine
+
+
 class Prior(Frozen):
     """Each parameter is uniform between its bounds. Equal bounds fix it."""
 
@@ -94,7 +110,7 @@ class Prior(Frozen):
 class Sampling(Frozen):
     """The length and the cadence of a record."""
 
-    duration_years: float = setting(1.0, "length of an observation", ge=0.01, le=8)
+    duration_years: float = setting(1.0, "length of an observation", ge=SHORTEST_YEARS, le=8)
     cadence_s: float = setting(15.0, "time between samples", ge=1, le=60)
 
     @property
@@ -154,14 +170,26 @@ class Instrument(Frozen):
         return {key: value for key, value in super()._kept(changes).items() if value != design.get(key)}
 
 
+_FAMILIES = ", ".join("few:MODEL" if name == "few" else name for name in parts.names(parts.WAVEFORMS))
+
+
+def _family(text: str) -> str:
+    name, colon, model = text.partition(":")
+    if name not in parts.names(parts.WAVEFORMS) or not (model.isidentifier() if name == "few" else not colon):
+        raise ValueError(f"{text!r} is not one of {_FAMILIES}")
+    return text
+
+
 class Waveform(Frozen):
-    family: Annotated[str, parts.one_of(parts.WAVEFORMS)] = setting(
-        "aak", f"waveform family: {parts.choices(parts.WAVEFORMS)}", flag="--waveform"
-    )
+    family: Annotated[str, AfterValidator(_family)] = setting("aak", f"waveform family: {_FAMILIES}", flag="--waveform")
     krz_delta1: float = setting(0.0, "the KRZ metric's deformation of g_tt", ge=-1, le=1)
     krz_delta2: float = setting(0.0, "the KRZ metric's deformation of frame dragging", ge=-1, le=1)
     custom: str | None = setting(None, "a file of t, h+ and hx, or a function as module:name or FILE.py:name")
     custom_axes: Literal["ecliptic", "spin"] = setting("ecliptic", "the axes that a custom h+ and hx refer to")
+
+    @property
+    def few_model(self) -> str:
+        return self.family.partition(":")[2]
 
     @model_validator(mode="after")
     def _options_fit_family(self) -> Self:

@@ -1,10 +1,13 @@
-"""A source as a user types it: under our names or FEW's."""
+"""A source as a user types it: under our names or FEW's, at its start or at its plunge."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from decode_ray.config.physics import Source
+from decode_ray.config.physics import MOST_ECCENTRICITY, WIDEST_ORBIT, Plunge, Simulation, Source
 from decode_ray.errors import SourceError, UserError
+from decode_ray.physics.inclination import y_of_x
+from decode_ray.physics.strain.singularities import regular
+from decode_ray.physics.waveforms import Reversible, family_of
 
 _FEW_NAMES = {
     "m1": "mass_msun",
@@ -18,34 +21,27 @@ _FEW_NAMES = {
     "phik": "phi_k",
 }
 _REPORTED = ("snr", "plunge_years")  # what `simulate` prints beside a source's keys
+_START = ("p0", "e0", "y0")
 
 
-def _y_of_x(source: Source, x0: float) -> float:
-    from decode_ray.physics.few_import import few
+def _from_plunge(source: Source, plunge: Plunge, simulation: Simulation) -> Source:
+    """The source, with the orbit at t = 0 from which it comes to this plunge in the simulation's family."""
+    if not isinstance(family := family_of(simulation), Reversible):
+        raise UserError(f"the {simulation.waveform.family} waveform has no orbit to follow back: give p0, e0 and y0")
+    last = regular(source.changed({"e0": plunge.e_plunge, "y0": plunge.x_plunge}))
+    p0, e0, y0 = family.start(last, plunge.changed({"e_plunge": last.e0, "x_plunge": last.y0}), simulation)
+    for what, value, most in (("an eccentricity", e0, MOST_ECCENTRICITY), ("a semi-latus rectum", p0, WIDEST_ORBIT)):
+        if value > most:
+            raise SourceError(
+                f"{plunge.plunge_years:g} years before this plunge the orbit has {what} of {value:.5g}, "
+                f"and the most is {most:g}: lower plunge_years or e_plunge"
+            )
+    y0 = -1 if plunge.x_plunge == -1 else min(max(y0, -1), 1)
+    return source.changed({"p0": float(p0), "e0": abs(float(e0)), "y0": float(y0)})
 
-    if abs(x0) in (0, 1) or source.spin == 0:
-        return x0
-    try:
-        y0 = float(few.utils.mappings.pn.xI_to_Y(source.spin, source.p0, source.e0, x0))
-    except (ArithmeticError, ValueError):
-        y0 = float("nan")
-    if not abs(y0) <= 1:
-        raise SourceError(f"no bound orbit has p0 = {source.p0:g}, e0 = {source.e0:g} and x0 = {x0:g}")
-    return y0
 
-
-def parse_source(values: object, origin: str = "source") -> Source:
-    """A source from a mapping of our keys or FEW's, in any letter case.
-
-    `x0`, the cosine of the inclination, may stand in place of `y0`. A negative spin means a retrograde orbit, as it
-    does to FEW. `theta_k` and `phi_k` are the direction of the black hole's spin in either case.
-
-    Args:
-        values: The keys and their numbers, in the units of `Source`.
-        origin: What to call them in the message of a `UserError`.
-    """
-    if not isinstance(values, Mapping):
-        raise UserError(f"{origin} must be an object of keys and numbers, such as mass_msun and spin")
+def _typed_keys(values: Mapping[Any, Any], origin: str) -> dict[str, str]:
+    """The key that was typed for each of our names."""
     typed: dict[str, str] = {}
     for key in values:
         name = _FEW_NAMES.get(str(key).strip().lower(), str(key).strip().lower())
@@ -53,12 +49,48 @@ def parse_source(values: object, origin: str = "source") -> Source:
         if name in typed:
             raise UserError(f"{origin} {typed[name]} and {key} both give {name}: keep one")
         typed[name] = key
+    at_start, at_plunge = (
+        [typed[name] for name in names if name in typed] for names in (_START, ("e_plunge", "x_plunge"))
+    )
+    if at_start and at_plunge:
+        raise UserError(f"{origin} {at_start[0]} gives the orbit at t = 0, and {at_plunge[0]} at the plunge: keep one")
+    return typed
+
+
+def parse_source(values: object, origin: str = "source", simulation: Simulation | None = None) -> Source:
+    """A source from a mapping of our keys or FEW's, in any letter case.
+
+    `x0`, the cosine of the inclination, may stand in place of `y0`. `plunge_years`, `e_plunge` and `x_plunge` may stand
+    in place of `p0`, `e0` and `y0`; the phases are still those of t = 0. A negative spin means a retrograde orbit, as
+    it does to FEW. `theta_k` and `phi_k` are the direction of the black hole's spin in either case.
+
+    Args:
+        values: The keys and their numbers, in the units of `Source`.
+        origin: What to call them in the message of a `UserError`.
+        simulation: Needed for a source that is given at its plunge, which its waveform family follows back to t = 0.
+    """
+    if not isinstance(values, Mapping):
+        raise UserError(f"{origin} must be an object of keys and numbers, such as mass_msun and spin")
+    typed = _typed_keys(values, origin)
     ours: dict[str, Any] = {name: values[key] for name, key in typed.items()}
-    if "p0" in ours:
-        ours = {name: value for name, value in ours.items() if name not in _REPORTED}
-    is_retrograde = str(ours.get("spin")).strip().startswith("-")
-    if is_retrograde:
+    is_negative = str(ours.get("spin")).strip().startswith("-")
+    if is_negative:
         ours["spin"] = str(ours["spin"]).strip()[1:]
+    plunge = None
+    if ours.keys() & Plunge.model_fields and not ours.keys() & _START:
+        plunge = Plunge.parse({name: ours.pop(name) for name in Plunge.model_fields if name in ours}, origin)
+        ours |= {"p0": WIDEST_ORBIT, "e0": plunge.e_plunge, "y0": plunge.x_plunge}  # until the start is known
+    else:
+        ours = {name: value for name, value in ours.items() if name not in _REPORTED}
     source = Source.parse(ours, origin)
-    cosine = -source.y0 if is_retrograde and source.spin else source.y0
-    return source.changed({"y0": cosine if typed["y0"].strip().lower() == "y0" else _y_of_x(source, cosine)})
+    cosine = -source.y0 if is_negative and source.spin else source.y0
+    if plunge is None and typed["y0"].strip().lower() == "y0":
+        return source.changed({"y0": cosine})
+    try:
+        if plunge is None:
+            return source.changed({"y0": y_of_x(source.spin, source.p0, source.e0, cosine)})
+        if simulation is None:
+            raise UserError("its start depends on the waveform family, so pass simulation=settings.simulation")
+        return _from_plunge(source, plunge.changed({"x_plunge": cosine}), simulation)
+    except UserError as error:
+        raise type(error)(f"{origin.removesuffix(':')}: {error}") from None

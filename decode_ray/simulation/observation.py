@@ -65,7 +65,7 @@ def observe(
     """
     settings = settings or Settings()
     given = sources if isinstance(sources, Sequence) else [sources]
-    parsed = [source if isinstance(source, Source) else parse_source(source) for source in given]
+    parsed = [one if isinstance(one, Source) else parse_source(one, "source", settings.simulation) for one in given]
     if not parsed and (no_noise or snr is not None):
         raise UserError("--snr and --no-noise need a --source")
     if snr is not None and not 0 < snr < 1e12:

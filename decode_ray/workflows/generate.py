@@ -15,6 +15,7 @@ from decode_ray.features.sets import current_files, input_shapes
 from decode_ray.physics.orbits import load_orbits
 from decode_ray.physics.populations import population_of
 from decode_ray.physics.strain.forms import MARGIN_S
+from decode_ray.physics.waveforms import check_family
 from decode_ray.storage.dataset import Dataset
 from decode_ray.storage.dataset_writer import DatasetWriter, input_files
 from decode_ray.storage.folder import Folder
@@ -30,10 +31,7 @@ def check_inputs(recipe: Recipe) -> None:
         population_of(recipe).check(recipe)
     input_shapes(recipe.preprocessing(current_files(recipe.features)))
     load_orbits(recipe.instrument, recipe.sampling.duration_s + MARGIN_S)
-    if recipe.waveform.custom is not None:
-        from decode_ray.physics.waveforms.custom import check_custom
-
-        check_custom(recipe.waveform.custom)
+    check_family(recipe.simulation)
 
 
 @own_environment()

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from decode_ray.config.environment import own_environment
-from decode_ray.config.physics import Source
+from decode_ray.config.physics import Simulation, Source
 from decode_ray.config.settings import Settings
 from decode_ray.errors import UserError
 from decode_ray.physics.sources import parse_source
@@ -26,12 +26,12 @@ type GivenSource = Source | Mapping[str, Any] | str | Path
 _PICTURES = ("png", "pdf", "svg")
 
 
-def _sources(given: GivenSource | Sequence[GivenSource] | None) -> list[Source]:
+def _sources(given: GivenSource | Sequence[GivenSource] | None, simulation: Simulation) -> list[Source]:
     if isinstance(given, str | Path):
-        return read_sources(given)
+        return read_sources(given, simulation)
     if isinstance(given, Sequence):
-        return [source for one in given for source in _sources(one)]
-    return [] if given is None else [given if isinstance(given, Source) else parse_source(given)]
+        return [source for one in given for source in _sources(one, simulation)]
+    return [] if given is None else [given if isinstance(given, Source) else parse_source(given, "source", simulation)]
 
 
 def _target(path: str | Path) -> tuple[Folder, str]:
@@ -76,7 +76,7 @@ def simulate(
         The `file`, the `snr` of all the sources together, and the `sources`, each with its `snr` and `plunge_years`.
     """
     settings = settings or Settings()
-    sampling, sources = settings.sampling, _sources(source)
+    sampling, sources = settings.sampling, _sources(source, settings.simulation)
     picture = f"{str(out).removesuffix(Path(out).suffix)}.png" if plot is True else plot
     if picture and Path(picture).suffix[1:].lower() not in _PICTURES:
         raise UserError(f"--plot must end in .{', .'.join(_PICTURES)}")

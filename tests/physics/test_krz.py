@@ -6,9 +6,10 @@ from decode_ray.config.physics import YEAR_S, Source
 from decode_ray.errors import SourceError
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
 from decode_ray.physics.few_import import few
+from decode_ray.physics.few_orbits import MendedPN5
 from decode_ray.physics.frames import to_ecliptic
-from decode_ray.physics.waveforms import krz
-from decode_ray.physics.waveforms.aak import MendedPN5, aak_inspiral
+from decode_ray.physics.strain import forms
+from decode_ray.physics.waveforms.aak import aak_inspiral
 from decode_ray.physics.waveforms.krz import krz_strain
 from decode_ray.physics.waveforms.krz.motion import COS_TILT, SIN_TILT, angle_rates, orbit_table
 from decode_ray.physics.waveforms.krz.orbit import Spacetime, evolve
@@ -161,7 +162,7 @@ def test_a_circular_orbit_seen_along_its_axis(y0):
 def test_a_heavy_holes_strain_has_converged_and_is_smooth(monkeypatch, e0, y0):
     heavy = source(mass_msun=1e8, e0=e0, y0=y0)
     strain = krz_strain(heavy, YEAR_S, 0.2, 0)
-    monkeypatch.setattr(krz, "TOP_CYCLES_PER_SAMPLE", krz.TOP_CYCLES_PER_SAMPLE / 8)
+    monkeypatch.setattr(forms, "_CYCLES_PER_SAMPLE", forms._CYCLES_PER_SAMPLE / 8)
     fine = krz_strain(heavy, YEAR_S, 0.2, 0).values
     assert mismatch(strain.values[: len(fine[::8])], fine[::8]) < 1e-5
 

@@ -13,6 +13,7 @@ from decode_ray.compute.resampling import mirrored
 from decode_ray.config.physics import Simulation, Source
 from decode_ray.errors import SourceError
 from decode_ray.physics.engines.stock import StockResponse, StockWaveform
+from decode_ray.physics.few_orbits import MendedPN5, integrating
 from decode_ray.physics.orbits import LINKS, load_orbits
 from decode_ray.physics.response import AE_FROM_XYZ
 from decode_ray.physics.signal import EMPTY_START_S, Signal, band_limit_hz, decimation_for
@@ -21,7 +22,6 @@ from decode_ray.physics.strain.sampling import last_harmonic_hz, sample_strain
 from decode_ray.physics.strain.singularities import regular
 from decode_ray.physics.strain.summation import fade_out, plunge_fade
 from decode_ray.physics.waveforms import make_waveform
-from decode_ray.physics.waveforms.aak import MendedPN5, integrating
 from decode_ray.physics.windows import roll_off, smoothstep
 
 _LAGRANGE_PASSBAND = 0.28  # of the sampling rate: lisa-on-gpu's interpolation is good to 2e-4 below it

@@ -10,6 +10,9 @@ from decode_ray.config.physics import Source
 from decode_ray.errors import SourceError
 
 MARGIN_S = 25_000.0  # past the record's end: the Doppler delay, and what lisa-on-gpu leaves empty
+_CYCLES_PER_SAMPLE = 0.35  # at the top frequency of a sampled strain, which interpolation can then still follow
+_MOST_SAMPLES = 2**26  # 1 GiB
+_SHORTEST_FADE_S = 600.0  # a quicker one would leak harmonics from above the Nyquist frequency into the band
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,21 @@ class SampledStrain:
     cadence_s: float
     top_frequency_hz: float
     plunge_s: float = math.inf
+
+
+def cadence_for(top_frequency_hz: float, duration_s: float, family: str) -> float:
+    """The cadence at which a family is to sample a strain that reaches this frequency."""
+    cadence_s = _CYCLES_PER_SAMPLE / top_frequency_hz
+    if (samples := math.ceil(duration_s / cadence_s) + 1) > _MOST_SAMPLES:
+        raise SourceError(
+            f"the {family} waveform needs {samples} samples, {cadence_s:.2g} s apart: over {_MOST_SAMPLES}"
+        )
+    return cadence_s
+
+
+def fade_s(last_period_s: float) -> float:
+    """How long a plunging waveform takes to fade: its last orbit, since a sudden stop would be a glitch."""
+    return max(last_period_s, _SHORTEST_FADE_S)
 
 
 def harmonic_count(source: Source) -> int:

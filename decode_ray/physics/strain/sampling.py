@@ -1,5 +1,6 @@
 """Any waveform, on an even grid of delayed times."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -37,6 +38,7 @@ def sample_strain(
     values = np.array([waveform.values.real, waveform.values.imag]) / unit
     low, high = (edge * nyquist_hz * waveform.cadence_s for edge in ROLL_OFF)
     band = (low, high) if aliases and high < 0.5 else None
-    continues = len(waveform.values) * waveform.cadence_s > times_s[-1] - MARGIN_S - 32 * cadence_s
+    reaches_the_end = len(waveform.values) * waveform.cadence_s > times_s[-1] - MARGIN_S - 32 * cadence_s
+    continues = reaches_the_end and waveform.plunge_s == math.inf
     positions = (times_s - delay_s(times_s)) / waveform.cadence_s
     return interpolate(device.xp.asarray(values), device.xp.asarray(positions), band, continues), unit

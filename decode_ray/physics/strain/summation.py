@@ -20,13 +20,12 @@ from decode_ray.compute.device import Array, Device
 from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, cos_sin, f32, helper, kernel
 from decode_ray.config.physics import YEAR_S, Source
 from decode_ray.physics.frames import polarisation_vector
-from decode_ray.physics.strain.forms import Inspiral, OrbitState
+from decode_ray.physics.strain.forms import Inspiral, OrbitState, fade_s
 from decode_ray.physics.windows import roll_off, smoothstep
 
 _BLOCKS_PER_YEAR = 512
 _BLOCKS_PER_KNOT = 8
 _MOST_HARMONICS = 32
-_SHORTEST_FADE_S = 600.0  # a quicker one would leak harmonics from above the Nyquist frequency into the band
 _TILE = 512
 _COS, _SIN, _COS_N, _SIN_N, _A, _B, _C, _SCRATCH = (_TILE * k for k in range(8))
 
@@ -144,9 +143,9 @@ def top_frequency_hz(inspiral: Inspiral) -> float:
 
 
 def plunge_fade(inspiral: Inspiral) -> tuple[float, float]:
-    """When the waveform starts and stops fading: over its last orbit, since a sudden stop would be a glitch."""
+    """When the waveform starts and stops fading."""
     end_s = inspiral.knots_s[-1]
-    return end_s - max(2 * np.pi / inspiral.state(np.array([end_s])).rates.sum(), _SHORTEST_FADE_S), end_s
+    return end_s - fade_s(2 * np.pi / inspiral.state(np.array([end_s])).rates.sum()), end_s
 
 
 def fade_out(strain: Array, inspiral: Inspiral, times_s: np.ndarray, device: Device) -> None:

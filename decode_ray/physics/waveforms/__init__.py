@@ -1,10 +1,12 @@
 """Waveform families: from a source to its two polarisations. Each module here is one family, by its own name."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from decode_ray.config import parts
-from decode_ray.config.physics import Simulation, Source
+from decode_ray.config.physics import Plunge, Simulation, Source
 from decode_ray.physics.strain.forms import MARGIN_S, Inspiral, SampledStrain
+
+type Orbit = tuple[float, float, float]  # p, e and Y
 
 
 class Family(Protocol):
@@ -12,7 +14,33 @@ class Family(Protocol):
         """The waveform from t = 0 to `duration_s` or the plunge. Raises `SourceError` for a source that has none."""
 
 
+@runtime_checkable
+class Reversible(Protocol):
+    """A family that can take a source at its plunge."""
+
+    def start(self, source: Source, plunge: Plunge, simulation: Simulation) -> Orbit:
+        """The orbit at t = 0 from which the source's masses and spin come to this plunge."""
+
+
+@runtime_checkable
+class NeedsInputs(Protocol):
+    """A family that depends on the user's files or code."""
+
+    def check(self, simulation: Simulation) -> None:
+        """Raise `UserError` if they cannot serve."""
+
+
+def family_of(simulation: Simulation) -> Family:
+    family: Family = parts.load(parts.WAVEFORMS, simulation.waveform.family.partition(":")[0])
+    return family
+
+
+def check_family(simulation: Simulation) -> None:
+    """Refuse, before any work, a family whose files or code cannot serve."""
+    if isinstance(family := family_of(simulation), NeedsInputs):
+        family.check(simulation)
+
+
 def make_waveform(source: Source, simulation: Simulation) -> Inspiral | SampledStrain:
     """The source's waveform in the family that `simulation` names, for a little longer than the record."""
-    family: Family = parts.load(parts.WAVEFORMS, simulation.waveform.family)
-    return family.waveform(source, simulation.sampling.duration_s + MARGIN_S, simulation)
+    return family_of(simulation).waveform(source, simulation.sampling.duration_s + MARGIN_S, simulation)

@@ -1,24 +1,18 @@
-"""The orbit of the augmented analytic kludge: FEW's 5PN trajectory, mended where FEW is wrong."""
+"""The orbit of the augmented analytic kludge: FEW's 5PN trajectory."""
 
-import contextlib
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy.interpolate import PPoly
 
-from decode_ray.config.physics import YEAR_S, Simulation, Source
-from decode_ray.errors import SourceError
+from decode_ray.config.physics import YEAR_S, Plunge, Simulation, Source
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
 from decode_ray.physics.few_import import few
+from decode_ray.physics.few_orbits import MOST_EVALUATIONS, MendedPN5, followed_back, integrating
 from decode_ray.physics.strain.forms import Inspiral, OrbitState, check_shrinks, harmonic_count
 from decode_ray.physics.strain.singularities import regular
-
-_NEARLY_POLAR = 0.01
-_POLAR_NODES = np.array([-0.01, 0.01, 0.03, 0.05])  # a more retrograde orbit may have plunged where this one has not
-_POLAR_FIT = np.linalg.inv(np.vander(_POLAR_NODES))
-_MOST_EVALUATIONS = 20_000  # about a second. Counted, not timed, so that every machine gives up on the same sources.
+from decode_ray.physics.waveforms import Orbit
 
 # The dense output of DOP853 is c0 + s(c1 + (1−s)(c2 + s(c3 + ...))). Row k holds term k in powers of s.
 _DENSE_TO_POWERS = np.array(
@@ -29,54 +23,9 @@ _DENSE_TO_POWERS = np.array(
 )
 
 
-class MendedPN5(few.trajectory.ode.PN5):  # type: ignore[name-defined]
-    """FEW's equations of motion, with an azimuthal phase that is continuous through polar orbits.
-
-    The summation takes the precession angle as Φ_φ − Φ_θ, but Φ_φ runs backwards on a retrograde orbit. Adding 2 Ω_θ
-    there leaves the Lense–Thirring rate. Near Y = 0 FEW's frequencies lose so many digits that its integrator stalls,
-    so they are interpolated from either side.
-    """
-
-    evaluations = 0
-
-    def min_p(self, e: float, x: float, a: float, separatrix_buffer: float | None = None) -> float:
-        """FEW cannot bracket the separatrix of an orbit that is polar to within rounding, unless it is exactly so."""
-        return float(super().min_p(e, x if abs(x) > 1e-5 else 0.0, a, separatrix_buffer))
-
-    def modify_rhs(self, ydot: np.ndarray, y: np.ndarray, **kwargs: Any) -> np.ndarray:
-        if ydot[3] < 0:
-            ydot[3] += 2 * ydot[4]
-        return ydot
-
-    def __call__(self, y: np.ndarray, out: np.ndarray | None = None, **kwargs: Any) -> np.ndarray:
-        self.evaluations += 1
-        if self.evaluations > _MOST_EVALUATIONS:
-            raise RuntimeError("the integrator stalls")
-        evaluate = super().__call__
-        if not abs(y[2]) < _NEARLY_POLAR:
-            return evaluate(y, out, **kwargs)
-        around = [evaluate(np.array([y[0], y[1], node])) for node in _POLAR_NODES]
-        out = np.empty(6) if out is None else out
-        out[:] = y[2] ** np.arange(3, -1, -1) @ _POLAR_FIT @ around
-        return out
-
-
-@contextlib.contextmanager
-def integrating(integrator: Any) -> Iterator[None]:
-    """Run FEW's integrator from a clean state, and turn its many ways of failing into a `SourceError`."""
-    integrator.func.evaluations = 0
-    for remembered in ("errOldTemp", "previousRejectTemp"):  # or one source's steps would depend on the last one's
-        vars(integrator.dopr).pop(remembered, None)
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except (ArithmeticError, AssertionError, RuntimeError, ValueError) as error:
-        raise SourceError(f"FEW cannot integrate this source: {error or 'no step succeeds'}") from error
-
-
 @functools.cache
 def _integrator() -> Any:
-    return few.trajectory.integrate.get_integrator(MendedPN5, buffer_length=200, max_iter=_MOST_EVALUATIONS)
+    return few.trajectory.integrate.get_integrator(MendedPN5, buffer_length=200, max_iter=MOST_EVALUATIONS)
 
 
 def aak_inspiral(source: Source, duration_s: float) -> Inspiral:
@@ -120,3 +69,7 @@ def aak_inspiral(source: Source, duration_s: float) -> Inspiral:
 
 def waveform(source: Source, duration_s: float, simulation: Simulation) -> Inspiral:
     return aak_inspiral(source, duration_s)
+
+
+def start(source: Source, plunge: Plunge, simulation: Simulation) -> Orbit:
+    return followed_back(_integrator(), source, plunge)

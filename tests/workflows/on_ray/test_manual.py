@@ -45,6 +45,10 @@ def test_the_tutorial_finds_its_source_and_draws_its_pictures(read, folder):
     assert sorted(shown) == sorted(path.name for path in folder.glob("tutorial-*.png")) != []
 
 
+def test_the_source_that_is_given_at_its_plunge_plunges_then(read):
+    assert read["physics.md"]["start"]["plunge_years"] == pytest.approx(0.8, rel=1e-6)
+
+
 def test_a_users_network_and_features_go_through_every_command(read, folder):
     own = read["own-parts.md"]
     assert own["result"]["auc"] > 0.9

@@ -92,3 +92,7 @@ def waveform(source: Source, duration_s: float, simulation: Simulation) -> Sampl
     settings = simulation.waveform
     strain = custom_strain(str(settings.custom), source, duration_s, simulation.sampling.cadence_s)
     return replace(strain, values=strain.values * to_ecliptic(source)) if settings.custom_axes == "spin" else strain
+
+
+def check(simulation: Simulation) -> None:
+    check_custom(str(simulation.waveform.custom))

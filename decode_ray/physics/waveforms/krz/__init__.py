@@ -6,16 +6,16 @@ import numpy as np
 from scipy import fft, optimize, special
 from scipy.interpolate import CubicSpline
 
-from decode_ray.config.physics import Simulation, Source
+from decode_ray.config.physics import YEAR_S, Plunge, Simulation, Source
 from decode_ray.errors import SourceError
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
 from decode_ray.physics.frames import polarisation_vector
-from decode_ray.physics.strain.forms import SampledStrain, check_shrinks, initial_angles
+from decode_ray.physics.inclination import last_orbit
+from decode_ray.physics.strain.forms import SampledStrain, cadence_for, check_shrinks, initial_angles
+from decode_ray.physics.waveforms import Orbit
 from decode_ray.physics.waveforms.krz.motion import REACH, angle_rates, orbit_table, radiate
 from decode_ray.physics.waveforms.krz.orbit import Spacetime, evolve
 
-MOST_SAMPLES = 2**26  # 1 GiB
-TOP_CYCLES_PER_SAMPLE = 0.35
 LOST_POWER = 1e-6  # the share of the detected power that may lie above the top frequency
 KNEE_HZ = 3e-3  # below this, the detector's sensitivity to strain falls as fast as f³
 PROBE_PERIODS = 24
@@ -41,10 +41,9 @@ def krz_strain(source: Source, duration_s: float, delta1: float, delta2: float) 
     fade = min(end, math.tau / _mean_rates(spacetime, table[-1])[1])
     if track.plunges:
         top += 2 / max(fade, 1 / top)  # the fade's own bandwidth
-    step = TOP_CYCLES_PER_SAMPLE / top
+    cadence_s = cadence_for(top / mass_s, min(duration, end) * mass_s, "KRZ")
+    step = cadence_s / mass_s
     samples = math.ceil(min(duration, end) / step) + 1
-    if samples > MOST_SAMPLES:
-        raise SourceError(f"the KRZ waveform needs {samples} samples, {step * mass_s:.2g} s apart: over {MOST_SAMPLES}")
 
     spline = np.ascontiguousarray(CubicSpline(track.times, table).c.transpose(1, 0, 2))
     values = _finite(radiate(spacetime, track.times, spline, view, step, samples, _starting_angles(source)))
@@ -53,10 +52,7 @@ def krz_strain(source: Source, duration_s: float, delta1: float, delta2: float) 
         first = int((end - fade) / step)
         left = np.clip((end - step * np.arange(first, samples)) / fade, 1e-9, 1 - 1e-9)
         values[first:] *= special.expit(1 / (1 - left) - 1 / left)  # a Planck taper
-    cadence_s = step * mass_s
-    return SampledStrain(
-        values, cadence_s, TOP_CYCLES_PER_SAMPLE / cadence_s, float(end * mass_s) if track.plunges else math.inf
-    )
+    return SampledStrain(values, cadence_s, top / mass_s, float(end * mass_s) if track.plunges else math.inf)
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
@@ -97,3 +93,16 @@ def _top_frequency(spacetime: Spacetime, orbit: np.ndarray, view: np.ndarray, kn
 
 def waveform(source: Source, duration_s: float, simulation: Simulation) -> SampledStrain:
     return krz_strain(source, duration_s, simulation.waveform.krz_delta1, simulation.waveform.krz_delta2)
+
+
+def start(source: Source, plunge: Plunge, simulation: Simulation) -> Orbit:
+    spacetime = Spacetime(source.spin, simulation.waveform.krz_delta1, simulation.waveform.krz_delta2)
+    e = plunge.e_plunge
+    p, y = last_orbit(source.spin, e, plunge.x_plunge, lambda y: spacetime.last_stable_p(e, y))
+    duration = plunge.plunge_years * YEAR_S / (source.mass_msun * SUN_MASS_S)
+    track = evolve(spacetime, (p, e, y), -source.compact_mass_msun / source.mass_msun, duration)
+    check_shrinks(track.elements[0, ::-1])
+    if track.plunges:
+        raise SourceError("followed back from this plunge, the orbit leaves the stable ones of this KRZ metric")
+    p, e, y = track.elements[:, -1]
+    return p, e, y

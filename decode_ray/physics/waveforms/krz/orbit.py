@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import Polynomial
 from scipy.integrate import solve_ivp
+from scipy.optimize import brentq
 
 from decode_ray.errors import SourceError
 
@@ -69,6 +70,12 @@ class Spacetime:
         squared_rate_ratio = orbit.potential[:, 0] @ powers / (k2 * orbit.momentum**2)
         margins = np.concatenate([squared_rate_ratio - 0.01, n2 - 0.02, 1 - orbit.energy])
         return float(np.nan_to_num(margins, nan=-1).min())
+
+    def last_stable_p(self, e: float, y: float) -> float:
+        """Where an orbit of this e and Y, coming from far out, is last stable."""
+        with np.errstate(all="ignore"):
+            inside = next(p for p in 20 * 0.9 ** np.arange(40) if self.stability(p, e, y) <= 0)
+            return float(brentq(lambda p: self.stability(p, e, y) - 1e-8, inside, inside / 0.9, xtol=1e-12))
 
     def decay(self, p: float, e: float, y: float) -> np.ndarray:
         """The rates of p, e and Y per unit mass ratio: Kerr's fluxes, drawn from this metric's constants of motion."""
@@ -131,7 +138,10 @@ class Track:
 
 
 def evolve(spacetime: Spacetime, start: tuple[float, float, float], mass_ratio: float, duration: float) -> Track:
-    """The adiabatic inspiral from `start` = (p, e, Y), for `duration` or until the orbit is no longer stable."""
+    """The adiabatic inspiral from `start` = (p, e, Y), for `duration` or until the orbit is no longer stable.
+
+    A negative `mass_ratio` follows it back in time.
+    """
     evaluations = 0
 
     def slope(_time: float, elements: np.ndarray) -> np.ndarray:
@@ -151,7 +161,7 @@ def evolve(spacetime: Spacetime, start: tuple[float, float, float], mass_ratio: 
     with np.errstate(all="ignore"):
         if spacetime.stability(*start) <= 1e-9:
             raise SourceError(f"p0 = {start[0]:g} and e0 = {start[1]:g} are not a stable orbit of this KRZ metric")
-        first_step = min(duration, 1e-3 * start[0] ** 4 / mass_ratio)  # a twentieth of a circular orbit's life
+        first_step = min(duration, 1e-3 * start[0] ** 4 / abs(mass_ratio))  # a twentieth of a circular orbit's life
         solution = solve_ivp(
             slope, (0, duration), start, "DOP853", None, True, stability, rtol=1e-8, atol=1e-10, first_step=first_step
         )
