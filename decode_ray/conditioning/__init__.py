@@ -13,7 +13,7 @@ from decode_ray.conditioning import checks, gaps, red_noise
 from decode_ray.conditioning.levels import levelled, periods
 from decode_ray.conditioning.lines import MANY_LINES, Line, LineRemover
 from decode_ray.conditioning.noise_fit import LOWEST_BIN, decorrelate, fit_gain
-from decode_ray.config.physics import DAY_S, YEAR_S, Sampling
+from decode_ray.config.physics import DAY_S, SHORTEST_YEARS, YEAR_S, Sampling
 from decode_ray.errors import NoVerdictError, UserError
 from decode_ray.simulation.record import CLEAN_BAND, Record
 
@@ -114,6 +114,8 @@ def condition(record: Record, start: int = 0, sampling: Sampling | None = None) 
     """
     if sampling is None:
         years = (record.channels.shape[1] - start + 0.5) * record.cadence_s / YEAR_S
+        if years * 64 / 63 > SHORTEST_YEARS:  # the shortest record is rounded down, as any other is
+            years = max(years, SHORTEST_YEARS)
         sampling = Sampling.parse({"duration_years": years, "cadence_s": record.cadence_s}, "the record's")
     _check_cadence(record, sampling)
     samples, cadence_s = sampling.samples, sampling.cadence_s

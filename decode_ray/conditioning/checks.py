@@ -17,7 +17,7 @@ _SEGMENT = 4096
 _TOLERANCE = 0.2  # of the variance of the tiles' powers; half of it where a tile spans the whole band
 _RIPPLE = 0.02  # allowed on top in the level of narrower tiles: as much as a source of SNR 200 leaves
 _THRESHOLD = 6.0  # σ
-_CONTRAST, _LOUD_PIXELS = 30.0, 8
+_CONTRAST = 30.0
 
 
 class _Tiling(NamedTuple):
@@ -66,10 +66,11 @@ def _tilings(white: np.ndarray, spectrum: np.ndarray, cadence_s: float) -> Itera
 
 def has_narrow_source(white: np.ndarray) -> bool:
     """Whether something narrow stands far above the frequencies around it, as no error in the noise's level can."""
-    for segment in (_SEGMENT // 4, _SEGMENT * 8):
+    too_many_for_noise = 2 + 6 * white.shape[1] // 2**21
+    for segment in (_SEGMENT // 4, _SEGMENT, _SEGMENT * 8):
         power = (abs(_spectrogram(white, segment)) ** 2).sum(axis=0)
         neighbours = power[:, : power.shape[1] // 32 * 32].reshape(-1, 32)
-        if np.count_nonzero(neighbours.max(axis=1) > _CONTRAST * np.median(neighbours, axis=1)) >= _LOUD_PIXELS:
+        if np.count_nonzero(neighbours.max(axis=1) > _CONTRAST * np.median(neighbours, axis=1)) >= too_many_for_noise:
             return True
     return False
 

@@ -41,7 +41,7 @@ def canvas(columns: int = 1, rows: int = 1, height: float = 3.6, **options: Any)
 
 
 def logarithmic_x(panel: Any) -> None:
-    """A logarithmic axis with a few plain labels. Over a decade or less, matplotlib's own would run into each other."""
+    """A logarithmic axis with a few plain labels, once all is drawn. Over a decade, matplotlib's own would collide."""
     panel.set_xscale("log")
     low, high = panel.get_xlim()
     decades = math.log10(high / low)

@@ -72,7 +72,6 @@ def _found_and_missed(scored: Scored, fpr: float, found: np.ndarray) -> Figure:
     )
     left.scatter(mass[~found], snr[~found], s=16, color=STYLES[1]["color"], marker="x", linewidths=1, label="Missed")
     logarithmic_x(left)
-    logarithmic_x(right)
     left.set(xlabel=_AXES["mass_msun"][0], ylabel="SNR", title=f"At {100 * fpr:g} % FPR")
     left.legend(loc="upper right", framealpha=0.95)
     if found.any():
@@ -81,6 +80,8 @@ def _found_and_missed(scored: Scored, fpr: float, found: np.ndarray) -> Figure:
         right.plot(masses, median, label="Median of those found", **STYLES[1])
         right.legend()
     right.set(yscale="log", xlabel=_AXES["mass_msun"][0], ylabel="Distance (Gpc)", title="Reach")
+    right.set_xlim(left.get_xlim())
+    logarithmic_x(right)
     return figure
 
 

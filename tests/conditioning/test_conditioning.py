@@ -9,6 +9,8 @@ from decode_ray.features.examination import examine
 from decode_ray.features.samples import SampleMaker
 from decode_ray.physics.noise import coloured, noise_psd
 from decode_ray.simulation import disturbances
+from decode_ray.simulation.injection import Injector
+from decode_ray.simulation.noise import Noise
 from decode_ray.simulation.record import Record
 from decode_ray.simulation.scenarios import SCENARIOS, scenario_record
 from decode_ray.storage.observations import read_observation
@@ -122,6 +124,16 @@ def test_a_loud_source_is_no_fault_of_the_noise(noise, log10_mass, snr):
     injection = injected(log10_mass, 0.6)
     signal = injection.signal.series() * np.float64(injection.signal.unit * snr / injection.whitened.snr)
     assert examine(Record(noise + signal, 15), 0, RECIPE.preprocessing(), ["tracks"]).tracks[0].significance > 10
+
+
+@pytest.mark.parametrize("index", [12, 76, 166])
+def test_nor_is_it_in_a_record_of_four_days(index):
+    loud = {"sampling.duration_years": 0.01, "prior.log10_mass_msun": (5, 5.3), "snr": (60, 120)}
+    injector = Injector(recipe := load_settings("paper", loud).recipe)
+    injection = injector.injection("train", index)
+    noise = Noise(recipe.simulation, recipe.disturbances, injector.noise_rng("train", index))
+    record = noise.record(noise.at_snr(injection.signal, injection.snr).channels())
+    assert examine(record, 0, recipe.preprocessing(), []).window.fault
 
 
 @pytest.mark.slow

@@ -137,7 +137,7 @@ def test_a_row_of_a_full_record_is_what_detect_would_make_of_it():
 def test_a_row_is_kept_when_its_own_signal_fails_the_tests_of_whiteness():
     loud = {"sampling.duration_years": 0.01, "prior.log10_mass_msun": (5, 5.3), "snr": (60, 120), "noise": "record"}
     maker = SampleMaker(recipe := RECIPE.changed(loud))
-    injection = maker.injection("train", 12)
-    noise = Noise(recipe.simulation, recipe.disturbances, maker.noise_rng("train", 12))
+    injection = maker.injection("train", 38)
+    noise = Noise(recipe.simulation, recipe.disturbances, maker.noise_rng("train", 38))
     assert condition(noise.record(noise.at_snr(injection.signal, injection.snr).channels())).fault
-    assert maker.row("train", 12)[0]["snr"] == injection.snr
+    assert maker.row("train", 38)[0]["snr"] == injection.snr
