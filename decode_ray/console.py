@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 _LOG_EVERY_S = 10
@@ -19,6 +18,8 @@ def say(message: str) -> None:
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yields a function that takes how much is done so far. A log file gets a line every few seconds, not a bar."""
     if console.is_terminal:
+        from rich.progress import MofNCompleteColumn, Progress
+
         with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as bar:
             task = bar.add_task(label, total=total)
             yield lambda done: bar.update(task, completed=done)

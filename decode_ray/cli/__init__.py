@@ -10,7 +10,6 @@ from typing import Any, TextIO
 
 import decode_ray
 from decode_ray.cli.commands import read_command
-from decode_ray.cli.output import shown
 from decode_ray.cli.parser import SETTING, parse
 from decode_ray.compute.memory import keep_freed_memory
 from decode_ray.config.environment import set_defaults
@@ -44,6 +43,8 @@ def _status(result: Any) -> int:
 
 
 def _run(given: dict[str, Any]) -> int:
+    from decode_ray.cli.output import shown  # which --help has no need to wait for
+
     name, as_json = given.pop("command"), given.pop("json", False)
     command = read_command(name)
     if command.sections:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import griffe
+import docstring_parser.google
 
 _WORKFLOWS = Path(__file__).parent.parent / "workflows"
+_CONSTANTS = ("SECTIONS", "PRESET", "POSITIONAL", "COLUMNS", "RESUMES")
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,16 @@ class Command:
 @functools.cache
 def read_command(name: str) -> Command:
     path = _WORKFLOWS / name / "__init__.py" if (_WORKFLOWS / name).is_dir() else _WORKFLOWS / f"{name}.py"
-    module = griffe.visit(name, path, path.read_text("utf-8"))
-    function = module[name]
-    summary, *sections = function.docstring.parse("google", warnings=False)
-    helps = {one.name: one.description for section in sections if section.kind == "parameters" for one in section.value}
+    module = ast.parse(path.read_text("utf-8")).body
+    function = next(node for node in module if isinstance(node, ast.FunctionDef) and node.name == name)
+    docstring = docstring_parser.google.parse(ast.get_docstring(function))
+    helps = {one.arg_name: str(one.description) for one in docstring.params}
+    arguments, defaults = function.args.args, [ast.unparse(value) for value in function.args.defaults]
     parameters = tuple(
-        Parameter(one.name, str(one.annotation), one.default and str(one.default), helps[one.name])
-        for one in function.parameters
-        if one.name != "settings"
+        Parameter(one.arg, ast.unparse(one.annotation), default, helps[one.arg])
+        for one, default in zip(arguments, [None] * (len(arguments) - len(defaults)) + defaults, strict=True)
+        if one.annotation and one.arg != "settings"
     )
-    constants: dict[str, Any] = {
-        key.lower(): ast.literal_eval(str(module[key].value))
-        for key in ("SECTIONS", "PRESET", "POSITIONAL", "COLUMNS", "RESUMES")
-        if key in module.members
-    }
-    return Command(summary.value, parameters, **constants)
+    assigned = {ast.unparse(node.targets[0]): node.value for node in module if isinstance(node, ast.Assign)}
+    constants: dict[str, Any] = {key.lower(): ast.literal_eval(assigned[key]) for key in _CONSTANTS if key in assigned}
+    return Command(str(docstring.description), parameters, **constants)

@@ -52,6 +52,13 @@ def _filler(samples: int) -> tuple[np.ndarray, np.ndarray]:
     return white_noise(rng, samples, CPU), scipy.fft.rfft(white_noise(rng, samples, CPU))
 
 
+@functools.lru_cache(maxsize=1)
+def _gap_filler(runs: tuple[tuple[int, int], ...], samples: int) -> np.ndarray:
+    """The Fourier transform of the noise that makes up for what these runs of data leave out."""
+    spectrum: np.ndarray = scipy.fft.rfft(_filler(samples)[0] * np.sqrt(1 - gaps.trust(np.array(runs), samples) ** 2))
+    return spectrum
+
+
 def _check_cadence(record: Record, sampling: Sampling) -> None:
     if record.cadence_s != sampling.cadence_s:
         raise UserError(
@@ -94,7 +101,9 @@ def _rough_whitening(
         shelves = red_noise.shelves_for(channels, runs, sampling.cadence_s)
         spectrum = scipy.fft.rfft(gaps.bridged(red_noise.flattened(channels, runs, shelves), runs, samples))
         gain = fit_gain(spectrum, top_bin, duty, rough=True)
-        white = scipy.fft.irfft(spectrum * gain, samples) * (weight * np.float32(math.sqrt(samples * duty)))
+        spectrum *= gain
+        white = scipy.fft.irfft(spectrum, samples)
+        white *= weight * np.float32(math.sqrt(samples * duty))
         if not np.isfinite(white).all():
             raise NoVerdictError("its values span too wide a range to be whitened")
         found = gaps.glitches(white)[: len(good)]
@@ -122,10 +131,12 @@ def condition(record: Record, start: int = 0, sampling: Sampling | None = None) 
     channels = record.channels[:, start : start + samples]
     top_bin = int(CLEAN_BAND * samples / 2)
     white, weight, gain, shelves, glitched = _rough_whitening(channels, sampling, top_bin)
+    runs = gaps.usable(~np.isnan(channels[0]) & ~glitched)
 
     duty = float(np.mean(weight**2))
     scale = np.float32(math.sqrt(samples * duty))
-    spectrum = scipy.fft.rfft(white) / scale
+    spectrum = scipy.fft.rfft(white)
+    spectrum.view(np.float32)[:] /= scale  # a complex division takes several times as long
     correlated = decorrelate(spectrum, top_bin, duty)
     steady = levelled(spectrum, weight, cadence_s)
     remover = LineRemover(spectrum, weight, sampling.duration_s, top_bin)
@@ -138,11 +149,11 @@ def condition(record: Record, start: int = 0, sampling: Sampling | None = None) 
         correlated |= decorrelate(spectrum, top_bin, duty)
     correction = fit_gain(spectrum, top_bin, duty, rough=False)
 
-    in_time, in_frequency = _filler(samples)
-    spectrum = spectrum * (correction * scale) + scipy.fft.rfft(in_time * np.sqrt(1 - weight**2))
+    spectrum *= correction * scale
+    spectrum += _gap_filler(tuple(map(tuple, runs.tolist())), samples)
     cycles: list[int] = periods(white, weight).tolist() if unsteady else []
     for band in (np.s_[:LOWEST_BIN], np.s_[top_bin:], *(np.s_[k - _CYCLE_BINS : k + _CYCLE_BINS] for k in cycles)):
-        spectrum[:, band] = in_frequency[:, band]
+        spectrum[:, band] = _filler(samples)[1][:, band]
     white = scipy.fft.irfft(spectrum, samples)
     start_s, glitches_s = record.start_s + start * cadence_s, gaps.stretches(glitched) * cadence_s
     found = glitches_s, lines, unsteady, correlated, checks.fault(white, spectrum, cadence_s)

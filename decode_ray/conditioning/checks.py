@@ -54,10 +54,10 @@ def _spectrogram(white: np.ndarray, segment: int) -> np.ndarray:
 
 def _tilings(white: np.ndarray, spectrum: np.ndarray, cadence_s: float) -> Iterator[_Tiling]:
     samples = white.shape[1]
-    pairs = np.ascontiguousarray(white).view(np.complex64) * np.float32(0.5**0.5)  # two samples make one amplitude
-    for moments, count in _sizes(covariance.moments(pairs)):
+    pairs = np.ascontiguousarray(white).view(np.complex64)  # two samples make one amplitude
+    for moments, count in _sizes(covariance.moments(pairs, 0.5)):
         yield _Tiling(moments, count, _TOLERANCE / 2, "steady", f"{2 * count * cadence_s / 60:.0f} minutes")
-    for moments, count in _sizes(covariance.moments(spectrum[:, 1:-1] * np.float32(samples**-0.5))):
+    for moments, count in _sizes(covariance.moments(spectrum[:, 1:-1], 1 / samples)):
         yield _Tiling(moments, count, _TOLERANCE + count * _RIPPLE**2, "white", f"{count / samples / cadence_s:.1g} Hz")
     for moments, count in _sizes(covariance.moments(_spectrogram(white, _SEGMENT))):
         scale = f"{_SEGMENT * cadence_s / 3600:.0f} hours, in bands of {count / (_SEGMENT * cadence_s):.1g} Hz"

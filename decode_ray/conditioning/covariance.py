@@ -6,15 +6,31 @@ parameters do for light. Its eigenvalues are s₀ ± |s|, with s = (s₁, s₂, 
 
 import numpy as np
 
+from decode_ray.compute.caching import compiled
+
 _TINY = 1e-12
 
 
-def moments(pair: np.ndarray) -> np.ndarray:
-    """The outer product of each complex (A, E) with itself: (4, ...) from (2, ...)."""
-    power = pair.real**2 + pair.imag**2
-    cross = pair[0] * pair[1].conj()
-    power /= 2
-    return np.array([power[0] + power[1], power[0] - power[1], cross.real, cross.imag])
+def _outer_products(a: np.ndarray, e: np.ndarray, scale: float, out: np.ndarray) -> None:
+    half = np.float32(scale / 2)
+    for row in range(len(a)):
+        for k in range(a.shape[1]):
+            x, y = a[row, k], e[row, k]
+            first, second = x.real * x.real + x.imag * x.imag, y.real * y.real + y.imag * y.imag
+            out[0, row, k], out[1, row, k] = half * (first + second), half * (first - second)
+            out[2, row, k] = (half + half) * (x.real * y.real + x.imag * y.imag)
+            out[3, row, k] = (half + half) * (x.imag * y.real - x.real * y.imag)
+
+
+_fill_moments = compiled(_outer_products, nogil=True)
+
+
+def moments(pair: np.ndarray, scale: float = 1.0) -> np.ndarray:
+    """The outer product of each complex (A, E) with itself, times `scale`: (4, ...) from (2, ...)."""
+    rows = pair.reshape(2, -1, pair.shape[-1])
+    result = np.empty((4, *rows.shape[1:]), pair.real.dtype)
+    _fill_moments(rows[0], rows[1], scale, result)
+    return result.reshape(4, *pair.shape[1:])
 
 
 def _length(matrix: np.ndarray) -> np.ndarray:

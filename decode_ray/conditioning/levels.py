@@ -164,11 +164,15 @@ def _level_band(spectrum: np.ndarray, weight: np.ndarray) -> np.ndarray | None:
 
     # A line's yearly modulation is no change of the noise. Its side lobes stay behind in the gaps, and are cut there.
     power = (spectrum.real**2 + spectrum.imag**2).sum(axis=0)
-    quiet = scipy.fft.irfft(spectrum * (power < _LOUD_BIN), samples) * (weight > 0)
+    without_lines = spectrum.copy()
+    without_lines[:, np.flatnonzero(power >= _LOUD_BIN)] = 0
+    quiet = scipy.fft.irfft(without_lines, samples)
+    quiet[:, np.flatnonzero(weight == 0)] = 0
     tiles = scipy.fft.rfft(_frames(quiet, window))[..., :bins]
     pieces = [covariance.moments(tiles[:, first : first + _PIECE]) for first in range(0, tiles.shape[1], _PIECE)]
     sums = np.concatenate([pooling @ piece.mT for piece in pieces], axis=-1) * np.float32(samples * duty / step)
-    exposure = (_frames(weight, window) ** 2).sum(axis=-1) / step
+    halves = (weight**2).reshape(-1, step) @ window.reshape(2, step).T ** 2
+    exposure = (halves[:, 0] + np.roll(halves[:, 1], -1)) / step
     gain = _fit(sums, exposure, bins)
     narrow = _fit_bins(np.array([piece[0].sum(axis=0) for piece in pieces]).T, exposure)
     if gain is None and narrow is None:

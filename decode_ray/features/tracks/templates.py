@@ -25,7 +25,7 @@ _FIT = legendre.legvander(_NODES, TERMS - 1) * _WEIGHTS[:, None] * (np.arange(TE
 
 @dataclass(frozen=True)
 class Shapes:
-    """Shapes that are tried at every frequency of `chunks` chunks from `first_lane` on."""
+    """Shapes that are tried at every frequency of `chunks` chunks from `first_bin` on."""
 
     first_bin: int
     chunks: int
@@ -64,19 +64,21 @@ def _lattice(bank: Bank, low: float, high: float) -> np.ndarray:
     fastest = max(slowest, min(fastest, _MOST_RISE * middle / 2))
     # A body-centred cubic lattice, whose cube is one frequency bin wide in the root-mean-square change of frequency.
     steps = math.sqrt(3), math.sqrt(5)
-    rows = []
-    for half in range(round(2 * (slowest - doppler) / steps[0]), round(2 * (fastest + doppler) / steps[0]) + 1):
-        linear, stagger = half * steps[0] / 2, half % 2 / 2
-        least = BRAKING[0] * linear**2 / (3 * high) - doppler
-        deep = linear > wide + doppler + steps[0]
-        if deep and off_ridge(bank, middle, linear) > _DEEP_REACH:
-            continue
-        braking = min(BRAKING[1], BRAKING[0] + 2 * bank.braking_spread) if deep else BRAKING[1]
-        most = braking * linear**2 / (3 * max(low, middle / 2)) + doppler
-        whole = np.arange(round(least / steps[1] - stagger + 0.2), round(most / steps[1] - stagger - 0.2) + 1)
-        whole = whole if len(whole) else np.array([round((least + most) / 2 / steps[1] - stagger)])
-        rows.append(np.stack(np.broadcast_arrays(stagger, linear, (whole + stagger) * steps[1]), axis=1))
-    leading = np.concatenate(rows)
+    half = np.arange(round(2 * (slowest - doppler) / steps[0]), round(2 * (fastest + doppler) / steps[0]) + 1)
+    linear, stagger = half * steps[0] / 2, half % 2 / 2
+    deep = linear > wide + doppler + steps[0]
+    tried = ~deep | (off_ridge(bank, middle, linear) <= _DEEP_REACH)
+    linear, stagger, deep = linear[tried], stagger[tried], deep[tried]
+    # Each drift has a range of curvatures. Where that holds no point of the lattice, the nearest one serves.
+    braking = np.where(deep, min(BRAKING[1], BRAKING[0] + 2 * bank.braking_spread), BRAKING[1])
+    least = BRAKING[0] * linear**2 / (3 * high) - doppler
+    most = braking * linear**2 / (3 * max(low, middle / 2)) + doppler
+    first, last = np.rint(least / steps[1] - stagger + 0.2), np.rint(most / steps[1] - stagger - 0.2)
+    counts = np.maximum(last - first + 1, 1).astype(int)
+    first = np.where(last < first, np.rint((least + most) / 2 / steps[1] - stagger), first)
+    row = np.repeat(np.arange(len(counts)), counts)
+    whole = first[row] + np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
+    leading = np.column_stack([stagger[row], linear[row], (whole + stagger[row]) * steps[1]])
     # In strips of drift, so that shapes which follow one another share their pieces while those are in the cache.
     leading = leading[np.lexsort((leading[:, 2], leading[:, 1] // _STRIP))]
     rate, brakings = matching_law(np.array(middle), leading[:, 1], leading[:, 2])
