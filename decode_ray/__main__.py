@@ -1,7 +1,5 @@
 """`python -m decode_ray`."""
 
-import sys
+from decode_ray.cli import run
 
-from decode_ray.cli import main
-
-sys.exit(main())
+run()

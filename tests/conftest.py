@@ -1,4 +1,6 @@
+import atexit
 import os
+import sys
 
 import pytest
 from hypothesis import settings
@@ -10,6 +12,21 @@ set_defaults()
 os.environ.pop("RAY_ADDRESS", None)
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+statuses = []
+
+
+@atexit.register
+def leave_as_the_command_line_does():
+    """Without the native destructors, which race with Ray's threads: see `decode_ray.cli.run`."""
+    if statuses:
+        sys.stdout.flush()
+        os._exit(statuses[0])
+
+
+def pytest_sessionfinish(session):
+    statuses.append(int(session.exitstatus))
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,12 +1,13 @@
 """The command line: parse the flags, call one function, print."""
 
+import atexit
 import contextlib
 import json
 import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any, TextIO
+from typing import Any, NoReturn, TextIO
 
 import decode_ray
 from decode_ray.cli.commands import read_command
@@ -84,3 +85,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         if signal.getsignal(signal.SIGTERM) is _interrupt:
             signal.signal(signal.SIGTERM, earlier)
+
+
+def run(arguments: Sequence[str] | None = None) -> NoReturn:
+    """`main`, as a whole process. It ends after Python's exit handlers, but before the native libraries' destructors.
+
+    Those race with Ray's threads, which may still be logging, and can turn a finished run into a segmentation fault.
+    """
+    status: int | None = None
+
+    @atexit.register  # before any library's, and so called after them
+    def leave() -> None:
+        if status is not None:
+            sys.stderr.flush()
+            os._exit(status)
+
+    status = main(arguments)
+    sys.stdout.flush()
+    sys.exit(status)

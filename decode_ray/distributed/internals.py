@@ -2,6 +2,9 @@
 
 import contextlib
 import os
+import sys
+import threading
+import traceback
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -46,6 +49,14 @@ def shut_down_at_once() -> None:
         Node, "kill_all_processes", lambda node, **how: kill(node, **how | {"allow_graceful": False})
     ):
         ray.shutdown()
+
+
+def kill_controller(fitting: threading.Thread) -> None:
+    """End the Ray Train run that this thread waits for. Ray keeps its controller's handle in a local variable only."""
+    if top := sys._current_frames().get(fitting.ident or 0):
+        for frame, _ in traceback.walk_stack(top):
+            if isinstance(controller := frame.f_locals.get("controller"), ray.actor.ActorHandle):
+                ray.kill(controller)
 
 
 def autoscaling_limits() -> dict[str, float]:

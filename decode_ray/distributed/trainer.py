@@ -5,6 +5,7 @@ import datetime
 import socket
 import tempfile
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from typing import Any
@@ -18,6 +19,7 @@ from ray.train.backend import Backend
 from ray.train.collective import broadcast_from_rank_zero
 
 from decode_ray.compute.memory import keep_freed_memory
+from decode_ray.distributed import internals
 from decode_ray.distributed.connection import quieten
 from decode_ray.distributed.failures import explained
 from decode_ray.distributed.job import CHECKPOINT, Job
@@ -26,6 +28,7 @@ from decode_ray.storage.shards import Shard, as_arrays, read_shard
 _RESTARTS = 3
 _FAILURES: dict[str, Any] = {"max_failures": _RESTARTS, "controller_failure_limit": _RESTARTS}
 _SHARDS_PER_READ = 4
+_STOPPING_S = 15
 _PATIENCE = datetime.timedelta(minutes=10)
 
 
@@ -90,7 +93,10 @@ def _training_rows(job: Job) -> ray.data.Dataset:
 
 
 def run_on_workers(job: Job, workers: int, on_gpus: bool) -> Iterator[dict[str, float]]:
-    """Yield each epoch once it is stored. Workers that die are replaced, and go on from the last checkpoint."""
+    """Yield each epoch once it is stored. Workers that die are replaced, and go on from the last checkpoint.
+
+    Closing the generator ends the run.
+    """
     quieten()
     trainer = ray.train.torch.TorchTrainer(
         _work,
@@ -117,12 +123,19 @@ def run_on_workers(job: Job, workers: int, on_gpus: bool) -> Iterator[dict[str, 
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=fit, daemon=True).start()
+    (fitting := threading.Thread(target=fit, daemon=True)).start()
     seen, finished = 0, False
-    while not finished:
-        finished = bool(concurrent.futures.wait([outcome], timeout=0.5).done)
-        history = job.history()
-        yield from history[seen:]
-        seen = max(seen, len(history))
+    try:
+        while not finished:
+            finished = bool(concurrent.futures.wait([outcome], timeout=0.5).done)
+            history = job.history()
+            yield from history[seen:]
+            seen = max(seen, len(history))
+    finally:
+        # Left alone, the workers would train on, and a thread that waits on Ray crashes the process as Ray shuts down.
+        deadline_s = time.monotonic() + _STOPPING_S
+        while not outcome.done() and time.monotonic() < deadline_s:
+            internals.kill_controller(fitting)
+            fitting.join(0.2)
     if error := outcome.exception():
         raise explained(error, "training") from error

@@ -183,6 +183,7 @@ def test_no_remnant_is_left_of_binaries_that_nearly_touch(noise):
     ("log10_mass", "e0", "least_snr"),
     [(5.2, 0.4, 98), (6, 0.1, 66), (6.3, 0.5, 90), (6.8, 0.6, 92), (7.2, 0.78, 81), (8, 0.78, 53)],
 )
+@pytest.mark.slow
 def test_an_emri_is_taken_for_neither_binaries_nor_glitches(noise, log10_mass, e0, least_snr):
     injection = injected(log10_mass, e0)
     signal = injection.signal.series() * np.float64(injection.signal.unit * 100 / injection.whitened.snr)

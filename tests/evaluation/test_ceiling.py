@@ -8,6 +8,7 @@ SHORT = Simulation(sampling=Sampling(duration_years=0.05))
 ANGLES = {"theta_s": 1.0, "phi_s": 2.0, "theta_k": 0.7, "phi_k": 4.0}
 
 
+@pytest.mark.slow
 def test_a_circular_equatorial_orbit_is_one_track():
     shares = TrackShares(SHORT, 8)(Source(mass_msun=2e5, spin=0.5, p0=18, e0=1e-3, y0=1, **ANGLES))
     assert shares[0] == pytest.approx(1, abs=0.04)

@@ -69,6 +69,7 @@ def test_of_two_registrations_at_once_the_better_is_champion(tmp_path, monkeypat
     assert decode_ray.inspect(f"models:/{name}@champion")["notes"]["objective"] == pytest.approx(0.9)
 
 
+@pytest.mark.slow
 def test_the_store_is_in_the_working_directory_whatever_its_name(tmp_path, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     (home := tmp_path / "why? #1 at 100%25").mkdir()

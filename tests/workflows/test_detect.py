@@ -37,6 +37,7 @@ def noise():
     return scenario_record(RECIPE, "ideal", 0, False).channels
 
 
+@pytest.mark.slow
 def test_an_emri_is_found_on_its_own_track_and_noise_is_not(emri, noise, tmp_path):
     files = [save(tmp_path / "<i>emri.h5", emri, start_s=1e9), save(tmp_path / "noise.h5", noise)]
     found, quiet = decode_ray.detect(files, report=tmp_path / "pages")
@@ -143,6 +144,7 @@ def test_an_emri_is_found_through_all_disturbances_at_once():
     assert scan(load_detector(model_folder("pretrained:default")), record, 0.01).detected
 
 
+@pytest.mark.slow
 def test_a_record_in_memory_gets_the_verdict_of_its_file(emri, tmp_path):
     (from_file,) = decode_ray.detect(save(tmp_path / "emri.h5", emri, start_s=864e5))
     verdict = decode_ray.scan(decode_ray.load_model(), decode_ray.Record(emri, 15, 864e5))
