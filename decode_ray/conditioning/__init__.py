@@ -87,8 +87,11 @@ def window_starts(record: Record, sampling: Sampling) -> list[int]:
 
 def _rough_whitening(
     channels: np.ndarray, sampling: Sampling, top_bin: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[red_noise.Shelf], np.ndarray]:
-    """Whiten each channel alone, and cut out glitches. Gives the series, its weight, both filters, and what was cut."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[red_noise.Shelf], np.ndarray]:
+    """Whiten each channel alone, and cut out glitches.
+
+    Gives the series, its runs of data, its weight, both filters, and what was cut.
+    """
     samples = sampling.samples
     good = ~np.isnan(channels[0])
     glitched = np.zeros(len(good), bool)
@@ -110,7 +113,7 @@ def _rough_whitening(
         if not found.any() or attempt == _GLITCH_ROUNDS:
             break
         glitched |= found
-    return white, weight, gain, shelves, glitched
+    return white, runs, weight, gain, shelves, glitched
 
 
 def condition(record: Record, start: int = 0, sampling: Sampling | None = None) -> Conditioned:
@@ -130,8 +133,7 @@ def condition(record: Record, start: int = 0, sampling: Sampling | None = None) 
     samples, cadence_s = sampling.samples, sampling.cadence_s
     channels = record.channels[:, start : start + samples]
     top_bin = int(CLEAN_BAND * samples / 2)
-    white, weight, gain, shelves, glitched = _rough_whitening(channels, sampling, top_bin)
-    runs = gaps.usable(~np.isnan(channels[0]) & ~glitched)
+    white, runs, weight, gain, shelves, glitched = _rough_whitening(channels, sampling, top_bin)
 
     duty = float(np.mean(weight**2))
     scale = np.float32(math.sqrt(samples * duty))

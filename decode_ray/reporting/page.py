@@ -41,7 +41,10 @@ def canvas(columns: int = 1, rows: int = 1, height: float = 3.6, **options: Any)
 
 
 def logarithmic_x(panel: Any) -> None:
-    """A logarithmic axis with a few plain labels, once all is drawn. Over a decade, matplotlib's own would collide."""
+    """A logarithmic axis with a few plain labels. Call it once the data are drawn, since it reads the axis's limits.
+
+    Over a decade or less, matplotlib's own labels would run into each other.
+    """
     panel.set_xscale("log")
     low, high = panel.get_xlim()
     decades = math.log10(high / low)
