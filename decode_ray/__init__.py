@@ -47,6 +47,7 @@ if TYPE_CHECKING:  # for editors
     from decode_ray.workflows.robustness import robustness as robustness
     from decode_ray.workflows.sensitivity import sensitivity as sensitivity
     from decode_ray.workflows.simulate import simulate as simulate
+    from decode_ray.workflows.tabulate import tabulate as tabulate
     from decode_ray.workflows.train import train as train
     from decode_ray.workflows.tune import tune as tune
     from decode_ray.workflows.verify import verify as verify
@@ -65,6 +66,7 @@ COMMANDS = (
     "robustness",
     "sensitivity",
     "verify",
+    "tabulate",
     "benchmark",
     "reproduce",
 )

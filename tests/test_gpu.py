@@ -22,7 +22,7 @@ from decode_ray.workflows.verify import hard_sources
 pytestmark = pytest.mark.gpu
 
 
-@pytest.mark.parametrize("family", ["aak", "krz"])
+@pytest.mark.parametrize("family", ["aak", "kerr", "krz"])
 def test_rows_are_those_of_the_cpu(family):
     recipe = decode_ray.load_settings("paper", {"waveform.family": family, "sampling.duration_years": 0.25}).recipe
     makers = SampleMaker(recipe, CPU), SampleMaker(recipe, get_device("gpu"))
@@ -32,15 +32,22 @@ def test_rows_are_those_of_the_cpu(family):
         assert on_gpu["relative_amplitude"] == pytest.approx(on_cpu["relative_amplitude"], rel=1e-3)
 
 
-@pytest.mark.parametrize("generation", ["1.5", "2.0"])
-def test_engines_agree_on_the_hard_sources(generation):
-    simulation = Simulation().changed({"instrument.tdi": generation})
+@pytest.mark.parametrize(("family", "generation"), [("aak", "1.5"), ("aak", "2.0"), ("kerr", "1.5")])
+def test_engines_agree_on_the_hard_sources(family, generation):
+    simulation = Simulation().changed({"waveform.family": family, "instrument.tdi": generation})
     fast, reference = (make_engine(simulation.changed({"engine": e}), get_device("gpu")) for e in ("fast", "reference"))
     for why, source in hard_sources().items():
         signals = fast(source), reference(source)
         assert all(np.isfinite(signal.unit) for signal in signals), why
         agreement = compare(*signals, source, simulation.instrument)
         assert agreement.within_bounds, (why, agreement)
+
+
+def test_a_sum_of_modes_is_the_same_to_the_last_bit_every_time():
+    engine = make_engine(Simulation().changed({"waveform.family": "kerr"}), get_device("gpu"))
+    first, second = (engine(hard_sources()["an early plunge"]).channels() for _ in range(2))
+    assert first.any()
+    np.testing.assert_array_equal(first, second)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])

@@ -109,6 +109,12 @@ def raise_to(values: Any, index: int, value: Any) -> None:
 
 
 @helper
+def times(x: Any, y: Any) -> Any:
+    """The product of two complex numbers, each a pair of reals."""
+    return x[0] * y[0] - x[1] * y[1], x[0] * y[1] + x[1] * y[0]
+
+
+@helper
 def log(x: Any) -> Any:
     """The natural logarithm of a positive float32, in a form that vectorises."""
     bits = np.int32(f32(x).view(np.int32) - 0x3F3504F3)  # the mantissa then lies between 1/√2 and √2

@@ -184,6 +184,7 @@ class Waveform(Frozen):
     family: Annotated[str, AfterValidator(_family)] = setting("aak", f"waveform family: {_FAMILIES}", flag="--waveform")
     krz_delta1: float = setting(0.0, "the KRZ metric's deformation of g_tt", ge=-1, le=1)
     krz_delta2: float = setting(0.0, "the KRZ metric's deformation of frame dragging", ge=-1, le=1)
+    kerr_tables: str | None = setting(None, "a file that tabulate wrote, in place of the kerr family's own tables")
     custom: str | None = setting(None, "a file of t, h+ and hx, or a function as module:name or FILE.py:name")
     custom_axes: Literal["ecliptic", "spin"] = setting("ecliptic", "the axes that a custom h+ and hx refer to")
 
@@ -197,6 +198,8 @@ class Waveform(Frozen):
             raise ValueError("family 'custom' and the setting 'custom' go together")
         if self.family != "custom" and self.custom_axes != "ecliptic":
             raise ValueError("custom_axes needs family 'custom'")
+        if self.family != "kerr" and self.kerr_tables:
+            raise ValueError("kerr_tables needs family 'kerr'")
         if self.family != "krz" and (self.krz_delta1 or self.krz_delta2):
             raise ValueError("krz_delta1 and krz_delta2 need family 'krz'")
         return self

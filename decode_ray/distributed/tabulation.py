@@ -6,12 +6,12 @@ from decode_ray.config.settings import Resources
 from decode_ray.console import progress
 from decode_ray.distributed.connection import connected
 from decode_ray.distributed.pool import persist
-from decode_ray.physics.kerr.building.nodes import Task, solved_file
+from decode_ray.physics.kerr.building.tasks import Task, result_of
 from decode_ray.storage.folder import Folder
 
 
 def _solver(on_gpu: bool) -> Callable[[Task], bytes]:
-    return solved_file
+    return result_of
 
 
 def solve_missing(tasks: Sequence[Task], folder: Folder, resources: Resources) -> None:

@@ -17,13 +17,18 @@ def wave_axes(theta: float, phi: float) -> np.ndarray:
     return np.array([[y, -x, 0], [-cos * x, -cos * y, sin], [-sin * x, -sin * y, -cos]])
 
 
+def spin_frame(source: Source) -> np.ndarray:
+    """`wave_axes` in the black hole's frame: z is the spin, and x the line of nodes at a precession angle of 0."""
+    black_hole_axes = wave_axes(source.theta_k, source.phi_k) * np.array([[1], [-1], [-1]])
+    return np.asarray(wave_axes(source.theta_s, source.phi_s) @ black_hole_axes.T)
+
+
 def polarisation_vector(source: Source) -> np.ndarray:
     """ε = i (u + i v), such that h₊ + i h× = ε·h·ε / 2 in the ecliptic frame. The first i gives FEW's overall sign.
 
-    Its components are in the black hole's frame: z is the spin, and x the line of nodes at a precession angle of 0.
+    Its components are those of `spin_frame`.
     """
-    black_hole_axes = wave_axes(source.theta_k, source.phi_k) * np.array([[1], [-1], [-1]])
-    u, v, k = wave_axes(source.theta_s, source.phi_s) @ black_hole_axes.T
+    u, v, k = spin_frame(source)
     x, y, z = 1j * (u + 1j * v)
     if source.y0 == 1:  # an equatorial orbit has no nodes, so FEW measures its pericentre from the line of sight
         azimuth = math.atan2(-k[1], -k[0])

@@ -1,27 +1,32 @@
 """The two measures of a Kerr orbit's tilt: x, the cosine of its greatest latitude, and Y = L_z / √(L_z² + Q)."""
 
+import math
 from collections.abc import Callable
 
 from decode_ray.errors import SourceError
+from decode_ray.physics.kerr.geodesics import geodesic
 
-_NEARLY_POLAR = 1e-4  # closer to 0 than this, FEW's formula for Y loses its digits
 _MOST_ROUNDS = 50
 
 
-def y_of_x(spin: float, p: float, e: float, x: float) -> float:
-    from decode_ray.physics.few_import import few
-
-    if x == 0 or abs(x) > 1 - 1e-8 or spin == 0:
-        return x
-    if abs(x) < _NEARLY_POLAR:
-        return x / _NEARLY_POLAR * y_of_x(spin, p, e, _NEARLY_POLAR)
-    try:
-        y = float(few.utils.mappings.pn.xI_to_Y(spin, p, e, x))
-    except (ArithmeticError, ValueError):
-        y = float("nan")
-    if not abs(y) <= 1:
+def _y_over_x(spin: float, p: float, e: float, x: float) -> float:
+    orbit = geodesic(float(spin), float(p), float(e), float(x))
+    if not 0 < orbit.binding < 1:
         raise SourceError(f"no bound orbit has p = {p:g}, e = {e:g} and x = {x:g}")
-    return y
+    return 1 / math.sqrt(1 + (1 - x * x) * spin**2 * orbit.binding / orbit.momentum**2)
+
+
+def y_of_x(spin: float, p: float, e: float, x: float) -> float:
+    return x if x == 0 or abs(x) == 1 or spin == 0 else x * _y_over_x(spin, p, e, x)
+
+
+def x_of_y(spin: float, p: float, e: float, y: float) -> float:
+    x = y
+    for _ in range(_MOST_ROUNDS):
+        x, earlier = min(max(y / _y_over_x(spin, p, e, x), -1), 1), x
+        if abs(x - earlier) < 1e-15:
+            break
+    return x
 
 
 def last_orbit(spin: float, e: float, x: float, last_p: Callable[[float], float]) -> tuple[float, float]:

@@ -21,6 +21,7 @@ def input_files(recipe: Recipe) -> dict[str, Path]:
     """The user's own files that the rows depend on, by setting."""
     custom, orbit = recipe.waveform.custom or "", recipe.instrument.orbit
     named = [("waveform.custom", custom), ("waveform.custom", custom.rpartition(":")[0])]
+    named += [("waveform.kerr_tables", recipe.waveform.kerr_tables or "")]
     named += [] if orbit in BUILT_IN_ORBITS else [("instrument.orbit", orbit)]
     return {setting: file for setting, path in named if (file := Path(path).expanduser()).is_file()}
 

@@ -55,7 +55,7 @@ def test_options_are_typed_pairs():
         ("calibrate --model pretrained:default", "--out"),
         ("calibrate --model m --records 2.5", "whole number"),
         ("robustness --cases windy", "windy"),
-        ("generate --out x --waveform teukolsky", "not one of aak, ak, custom, few:MODEL, krz"),
+        ("generate --out x --waveform teukolsky", "not one of aak, ak, custom, few:MODEL, kerr, krz"),
         ("generate --out x --features.custom nowhere.py:f", "nowhere.py"),
         ("train --data d --out x --network.options width", "NAME=VALUE"),
         ("train --data nowhere --out x", "nowhere"),

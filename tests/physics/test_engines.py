@@ -57,6 +57,7 @@ def test_engines_agree_over_a_year_and_keep_nothing_above_the_last_harmonic(why)
         {"instrument": {"orbit": "esa-trailing"}},
         {"instrument": {"name": "taiji", "tdi": "2.0"}},
         {"waveform.family": "ak"},
+        {"waveform.family": "kerr"},
         {"waveform": {"family": "krz", "krz_delta1": 0.2}},
         {"sampling.cadence_s": 5},
         {"sampling.cadence_s": 60},

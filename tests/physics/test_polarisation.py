@@ -12,6 +12,7 @@ from decode_ray.physics.agreement import compare
 from decode_ray.physics.engines import make_engine
 from decode_ray.physics.few_import import few
 from decode_ray.physics.strain.sampling import sample_strain
+from decode_ray.physics.strain.timing import Grid
 from decode_ray.physics.waveforms import make_waveform
 
 SHORT = Simulation().changed({"sampling.duration_years": 0.01})
@@ -22,7 +23,7 @@ SAMPLES = 4000
 
 def strain(source, family="aak"):
     waveform = make_waveform(source, SHORT.changed({"waveform.family": family}))
-    (plus, cross), unit = sample_strain(waveform, source, 0, 15, SAMPLES, lambda t, *_: 0 * t, CPU)
+    (plus, cross), unit = sample_strain(waveform, source, Grid(0, 15, SAMPLES), CPU)
     return (plus + 1j * cross).astype(complex) * unit
 
 

@@ -6,9 +6,10 @@ from decode_ray.config.physics import Simulation, Source
 from decode_ray.physics.orbits import load_orbits
 from decode_ray.physics.response import Response
 from decode_ray.physics.signal import Signal, band_limit_hz, decimation_for
-from decode_ray.physics.strain.forms import MARGIN_S, Inspiral, SampledStrain
-from decode_ray.physics.strain.sampling import last_harmonic_hz, sample_strain
+from decode_ray.physics.strain.forms import MARGIN_S, Strain
+from decode_ray.physics.strain.sampling import sample_strain
 from decode_ray.physics.strain.singularities import regular
+from decode_ray.physics.strain.timing import Grid
 from decode_ray.physics.waveforms import make_waveform
 
 
@@ -23,16 +24,16 @@ class FastEngine:
         source = regular(source)
         return self.respond(make_waveform(source, self._simulation), source)
 
-    def respond(self, waveform: Inspiral | SampledStrain, source: Source) -> Signal:
+    def respond(self, waveform: Strain, source: Source) -> Signal:
         """The signal of any waveform that arrives from the source's direction."""
         sampling = self._simulation.sampling
-        top_hz = band_limit_hz(last_harmonic_hz(waveform), sampling)
+        top_hz = band_limit_hz(waveform.top_frequency_hz, sampling)
         decimation = decimation_for(top_hz, sampling)
         cadence_s = sampling.cadence_s * decimation
         wide = top_hz * cadence_s > PASSBAND
         before, after = self._response.padding(cadence_s, wide)
         samples = before + sampling.samples // decimation + after
-        delay_s = self._response.centre_delay(source)
-        strain, unit = sample_strain(waveform, source, -before * cadence_s, cadence_s, samples, delay_s, self._device)
+        grid = Grid(-before * cadence_s, cadence_s, samples, self._response.centre_delay(source))
+        strain, unit = sample_strain(waveform, source, grid, self._device)
         tdi, gain = self._response.apply(strain, source, cadence_s, wide, self._device)
         return Signal(tdi, unit * gain, top_hz, sampling, waveform.plunge_s)

@@ -17,10 +17,11 @@ from decode_ray.physics.few_orbits import MendedPN5, integrating
 from decode_ray.physics.orbits import LINKS, load_orbits
 from decode_ray.physics.response import AE_FROM_XYZ
 from decode_ray.physics.signal import EMPTY_START_S, Signal, band_limit_hz, decimation_for
-from decode_ray.physics.strain.forms import MARGIN_S, Inspiral
-from decode_ray.physics.strain.sampling import last_harmonic_hz, sample_strain
+from decode_ray.physics.strain.forms import MARGIN_S, Inspiral, ModeSum
+from decode_ray.physics.strain.plain_sum import sum_plainly
+from decode_ray.physics.strain.sampling import sample_strain
 from decode_ray.physics.strain.singularities import regular
-from decode_ray.physics.strain.summation import fade_out, plunge_fade
+from decode_ray.physics.strain.timing import Grid, fade_out
 from decode_ray.physics.waveforms import make_waveform
 from decode_ray.physics.windows import roll_off, smoothstep
 
@@ -40,14 +41,16 @@ class ReferenceEngine:
     def __call__(self, source: Source) -> Signal:
         source, sampling, xp = regular(source), self._simulation.sampling, self._device.xp
         waveform = make_waveform(source, self._simulation)
-        top_hz = band_limit_hz(last_harmonic_hz(waveform), sampling)
+        top_hz = band_limit_hz(waveform.top_frequency_hz, sampling)
         # Below a cadence of 20 s, lisa-on-gpu's empty ends fit in `EMPTY_START_S`.
         rate = max(1 if top_hz * sampling.cadence_s < _LAGRANGE_PASSBAND else 2, math.ceil(sampling.cadence_s / 20))
         cadence_s, samples = self._grid(rate)
         if isinstance(waveform, Inspiral) and self._simulation.waveform.family == "aak":
             strain = self._few_strain(source, waveform, top_hz, cadence_s, samples)
+        elif isinstance(waveform, ModeSum):
+            strain = sum_plainly(waveform, Grid(0, cadence_s, samples), sampling.nyquist_hz, self._device)
         else:
-            parts, unit = sample_strain(waveform, source, 0, cadence_s, samples, lambda t, *_: 0 * t, self._device)
+            parts, unit = sample_strain(waveform, source, Grid(0, cadence_s, samples), self._device)
             strain = (parts[0] + 1j * parts[1]).astype(np.complex128) * unit
         tdi = xp.asarray(AE_FROM_XYZ) @ self._michelson(strain, source, rate, top_hz)
         del strain
@@ -96,10 +99,7 @@ class ReferenceEngine:
             )
         with integrating(self._few.integrator):
             strain = xp.asarray(self._few(source, cadence_s / finer, lasts * finer))
-        if inspiral.plunges:
-            start, stop = (max(0, int(time_s * finer / cadence_s)) for time_s in plunge_fade(inspiral))
-            times_s = np.arange(start, min(stop + 2, len(strain))) * cadence_s / finer
-            fade_out(strain[start : start + len(times_s)], inspiral, times_s, self._device)
+        fade_out(strain, inspiral, Grid(0, cadence_s / finer, len(strain)))
         if finer > 1:
             reach = _FILTER_REACH * finer
             weights = kaiser_sinc(np.arange(-reach, reach + 1), 0.5 / finer, reach, 10)

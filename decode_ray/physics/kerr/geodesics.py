@@ -8,9 +8,12 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from decode_ray.compute.caching import compiled
 
 _POLAR_POINTS = 4  # the polar motion is so nearly harmonic that these average it to rounding
+_SINES = np.sin(np.pi / 2 * (np.arange(16) + 0.5) / 16)  # and these the radial motion
 
 
 def scalar(function: Callable[..., Any]) -> Any:
@@ -31,13 +34,14 @@ class Geodesic(NamedTuple):
 
 
 class Motion(NamedTuple):
-    """A geodesic's frequencies in Boyer–Lindquist time, and two means over Mino time."""
+    """A geodesic's frequencies in Boyer–Lindquist time, and the moments of u = 1 / r over Mino time."""
 
     precession: float  # of the line of nodes: Ω_φ − Ω_θ if prograde, and Ω_φ + Ω_θ if retrograde
     polar: float
     radial: float
-    mean_inverse_radius: float
-    mean_z_squared: float  # of cos²θ
+    inverse_radius: float  # the mean ū
+    spread: float  # twice the mean of (u / ū − 1)², which is e² for a Newtonian orbit
+    skew: float  # the mean of (u / ū − 1)³, over the spread
 
 
 @scalar
@@ -115,6 +119,27 @@ def _over_pole(orbit: Geodesic, kc: float, pole: float) -> float:
 
 
 @scalar
+def _moments(orbit: Geodesic, kc: float) -> tuple[float, float, float]:
+    """From r at even steps of Mino time, where it is a ratio of Jacobi's sn², found by Landen's transformation."""
+    moduli, levels = np.empty(12), 0
+    while levels < len(moduli) and kc < 1 - 1e-14:
+        moduli[levels], kc, levels = (1 - kc) / (1 + kc), 2 * math.sqrt(kc) / (1 + kc), levels + 1
+    values = _SINES.copy()
+    for level in range(levels - 1, -1, -1):
+        for i in range(len(values)):
+            values[i] *= (1 + moduli[level]) / (1 + moduli[level] * values[i] ** 2)
+    r2, r3 = orbit.pericentre, orbit.third_root
+    reach = (orbit.apocentre - r2) / (orbit.apocentre - r3)
+    for i in range(len(values)):  # u − 1 / r₂
+        values[i] = reach * values[i] ** 2 * (r3 - r2) / (r2 * (r2 - reach * r3 * values[i] ** 2))
+    offset, second, third = values.mean(), 1e-300, 0.0
+    for value in values:
+        second, third = second + (value - offset) ** 2, third + (value - offset) ** 3
+    mean = 1 / r2 + offset
+    return mean, 2 * second / (len(values) * mean**2), third / (2 * second * mean)
+
+
+@scalar
 def polar_motion(orbit: Geodesic) -> tuple[float, float, float]:
     """In Mino time: the polar frequency, the mean of cos²θ, and what the polar motion adds to the precession."""
     oblateness, tilt = orbit.a**2 * orbit.binding, 1 - orbit.x**2
@@ -147,4 +172,5 @@ def motion(orbit: Geodesic) -> Motion:
     clock += (8 * energy - 2 * a * lz) * radius_over_delta
     precession += a * (2 * energy * radius_over_delta - a * lz * over_delta)
     radial = math.pi / 2 * math.sqrt(orbit.binding * span) / first_kind
-    return Motion(precession / clock, polar / clock, radial / clock, _over_pole(orbit, kc, 0.0) / first_kind, z_squared)
+    mean, spread, skew = _moments(orbit, kc)
+    return Motion(precession / clock, polar / clock, radial / clock, mean, spread, skew)

@@ -1,5 +1,6 @@
-"""The two forms in which a waveform family hands its result to an engine."""
+"""The forms in which a waveform family hands its result to an engine."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,6 +40,52 @@ class Inspiral:
     def plunge_s(self) -> float:
         return float(self.knots_s[-1]) if self.plunges else math.inf
 
+    @property
+    def fading_s(self) -> float:
+        return fade_s(2 * np.pi / self.state(self.knots_s[-1:]).rates.sum())
+
+    @property
+    def top_frequency_hz(self) -> float:
+        """The highest frequency that the last harmonic reaches."""
+        radial, pericentre, precession = self.state(self.knots_s).rates
+        return float(np.max(self.harmonics * radial + 2 * abs(pericentre) + 2 * abs(precession)) / (2 * np.pi))
+
+
+@dataclass(frozen=True)
+class ModeSum:
+    """h₊ + i h× = unit Σ A(t) exp[i numbers · Φ(t)], at the Solar System's barycentre and in the ecliptic frame.
+
+    Each amplitude A is linear in time between two knots. The modes may have either sign of frequency.
+    """
+
+    knots_s: np.ndarray  # (knot,) from 0 to the plunge or the end
+    phases: Callable[[np.ndarray], np.ndarray]  # Φ in radians, (3, n), at any times, even a little past either end
+    numbers: np.ndarray  # (mode, 3) integers
+    amplitudes: np.ndarray  # (knot, mode) complex64. A mode costs nothing where it is 0.
+    unit: float
+    fading_s: float = 0.0  # how long it takes to fade before its last knot, if it plunges there
+
+    @property
+    def plunges(self) -> bool:
+        return self.fading_s > 0
+
+    @property
+    def plunge_s(self) -> float:
+        return float(self.knots_s[-1]) if self.plunges else math.inf
+
+    @functools.cached_property
+    def frequencies_hz(self) -> np.ndarray:
+        """(knot, mode) float32."""
+        step_s = np.maximum(np.gradient(self.knots_s) / 1000, 1e-3)
+        rates = (self.phases(self.knots_s + step_s) - self.phases(self.knots_s - step_s)) / (4 * np.pi * step_s)
+        return np.asarray(rates.T.astype(np.float32) @ self.numbers.T.astype(np.float32))
+
+    @property
+    def top_frequency_hz(self) -> float:
+        sounds = self.amplitudes != 0
+        between = (sounds[:-1] | sounds[1:]) * np.maximum(abs(self.frequencies_hz[:-1]), abs(self.frequencies_hz[1:]))
+        return float(between.max())
+
 
 @dataclass(frozen=True)
 class SampledStrain:
@@ -52,6 +99,9 @@ class SampledStrain:
     cadence_s: float
     top_frequency_hz: float
     plunge_s: float = math.inf
+
+
+type Strain = Inspiral | ModeSum | SampledStrain
 
 
 def cadence_for(top_frequency_hz: float, duration_s: float, family: str) -> float:

@@ -9,7 +9,6 @@ worked out only at the edges of a few hundred blocks.
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,12 @@ from scipy.interpolate import CubicSpline
 from scipy.special import jv
 
 from decode_ray.compute.device import Array, Device
-from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, cos_sin, f32, helper, kernel
+from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, cos_sin, f32, helper, kernel, times
 from decode_ray.config.physics import YEAR_S, Source
 from decode_ray.physics.frames import polarisation_vector
-from decode_ray.physics.strain.forms import Inspiral, OrbitState, fade_s
-from decode_ray.physics.windows import roll_off, smoothstep
+from decode_ray.physics.strain.forms import Inspiral, OrbitState
+from decode_ray.physics.strain.timing import Grid
+from decode_ray.physics.windows import roll_off
 
 _BLOCKS_PER_YEAR = 512
 _BLOCKS_PER_KNOT = 8
@@ -55,11 +55,6 @@ def _add_harmonic(sums: Any, ramps: Any, u: Any, cos: Any, sin: Any) -> Any:
     return cos_n, sin_n, a, b, sums[4] + (ramps[4] + u * ramps[5]) * cos_n
 
 
-@helper
-def _times(x: Any, y: Any) -> Any:
-    return x[0] * y[0] - x[1] * y[1], x[0] * y[1] + x[1] * y[0]
-
-
 @kernel
 def _sum_blocks(
     plus: Array, cross: Array, edges: Array, phases: Array, table: Array, tilt: Array, frame: Array, scratch: Array
@@ -91,14 +86,14 @@ def _sum_blocks(
                 u = f32(np.int32(first + j)) * f32(step)
                 cos_tilt, sin_tilt = cos_0 + u * cos_slope, sin_0 + u * sin_slope
                 cos, sin = _turned(precession, (first + j) * step)
-                w = _times((work[_A + j], work[_B + j]), _turned(pericentre, (first + j) * step))
+                w = times((work[_A + j], work[_B + j]), _turned(pericentre, (first + j) * step))
                 p_out, q_out = px * cos + py * sin, qx * cos + qy * sin
                 p_node, q_node = py * cos - px * sin, qy * cos - qx * sin
                 p_apex, q_apex = sin_tilt * pz - cos_tilt * p_out, sin_tilt * qz - cos_tilt * q_out
                 normal = cos_tilt * pz + sin_tilt * p_out, cos_tilt * qz + sin_tilt * q_out
                 against, along = (p_node + q_apex, q_node - p_apex), (p_node - q_apex, q_node + p_apex)
-                left, right = _times(w, _times(against, against)), _times((w[0], -w[1]), _times(along, along))
-                breathing = _times(normal, normal)
+                left, right = times(w, times(against, against)), times((w[0], -w[1]), times(along, along))
+                breathing = times(normal, normal)
                 plus[at(start + first + j)] = f32(0.5) * (left[0] + right[0]) - work[_C + j] * breathing[0]
                 cross[at(start + first + j)] = f32(0.5) * (left[1] + right[1]) - work[_C + j] * breathing[1]
 
@@ -136,68 +131,31 @@ def _polarisation_frame(source: Source) -> np.ndarray:
     return np.concatenate([vector.real, vector.imag]).astype(np.float32)
 
 
-def top_frequency_hz(inspiral: Inspiral) -> float:
-    """The highest frequency that the last harmonic reaches."""
-    radial, pericentre, precession = inspiral.state(inspiral.knots_s).rates
-    return float(np.max(inspiral.harmonics * radial + 2 * abs(pericentre) + 2 * abs(precession)) / (2 * np.pi))
-
-
-def plunge_fade(inspiral: Inspiral) -> tuple[float, float]:
-    """When the waveform starts and stops fading."""
-    end_s = inspiral.knots_s[-1]
-    return end_s - fade_s(2 * np.pi / inspiral.state(np.array([end_s])).rates.sum()), end_s
-
-
-def fade_out(strain: Array, inspiral: Inspiral, times_s: np.ndarray, device: Device) -> None:
-    start_s, end_s = plunge_fade(inspiral)
-    strain *= device.xp.asarray(smoothstep((end_s - times_s) / (end_s - start_s)), strain.real.dtype)
-
-
 def sum_harmonics(
-    inspiral: Inspiral,
-    source: Source,
-    first_s: float,
-    cadence_s: float,
-    samples: int,
-    delay_s: Callable[..., np.ndarray],
-    nyquist_hz: float | None,
-    device: Device,
+    inspiral: Inspiral, source: Source, grid: Grid, nyquist_hz: float | None, device: Device
 ) -> tuple[Array, float]:
-    """h₊ and h× at t − delay_s(t), for t = first_s + k cadence_s: a (2, samples) float32 array, and its unit.
-
-    `delay_s(t, 1)` is the delay's derivative.
-    """
-    xp, knots_s = device.xp, inspiral.knots_s
-
-    def index(times_s: np.ndarray) -> np.ndarray:
-        return np.clip(np.ceil((times_s + delay_s(times_s + delay_s(times_s)) - first_s) / cadence_s), 0, samples)
-
-    stop = max(1, int(index(knots_s[-1]))) if inspiral.plunges else samples
+    """h₊ and h× on the grid: a (2, samples) float32 array, and its unit."""
+    xp, knots_s, stop = device.xp, inspiral.knots_s, grid.stop(inspiral)
     fine_s = np.interp(
         np.arange((len(knots_s) - 1) * _BLOCKS_PER_KNOT) / _BLOCKS_PER_KNOT, range(len(knots_s)), knots_s
     )
-    even = np.arange(0, stop, max(1, int(YEAR_S / _BLOCKS_PER_YEAR / cadence_s)))
-    edges = np.unique(np.concatenate([even, np.minimum(index(fine_s), stop), [stop]]).astype(np.int64))
+    even = np.arange(0, stop, max(1, int(YEAR_S / _BLOCKS_PER_YEAR / grid.cadence_s)))
+    edges = np.unique(np.concatenate([even, np.minimum(grid.index(fine_s), stop), [stop]]).astype(np.int64))
 
-    times_s = first_s + edges * cadence_s
-    retarded_s = times_s - delay_s(times_s)
+    times_s, retarded_s = grid.times_s(edges), grid.retarded_s(edges)
     inside_s = np.clip(retarded_s, 0, knots_s[-1])
     state = inspiral.state(inside_s)
     per_radian = np.array([[1], [2], [1]]) / (2 * np.pi)
     turns = (state.phases + state.rates * (retarded_s - inside_s)) * per_radian
-    rates = state.rates * (1 - delay_s(times_s, 1)) * per_radian
+    rates = state.rates * (1 - grid.delay_s(times_s, 1)) * per_radian
     rise, width_s = np.diff(turns), np.diff(times_s)
     early, late = rates[:, :-1] * width_s, rates[:, 1:] * width_s
     cubics = np.array([turns[:, :-1] % 1, early, 3 * rise - 2 * early - late, early + late - 2 * rise]).T
     tilt = np.stack([state.cos_inclination, np.sqrt(1 - state.cos_inclination**2)], axis=1).astype(np.float32)
 
     tables = edges, cubics, _amplitude_table(state, inspiral.harmonics, nyquist_hz), tilt, _polarisation_frame(source)
-    strain = xp.zeros((2, samples), np.float32)
+    strain = xp.zeros((2, grid.samples), np.float32)
     rows = len(cubics) if device.is_gpu else 1
     scratch = xp.empty((rows, _SCRATCH), np.float32)
     _sum_blocks(rows, strain[0], strain[1], *(xp.asarray(np.ascontiguousarray(table)) for table in tables), scratch)
-    if inspiral.plunges:
-        start = int(index(np.array(plunge_fade(inspiral)[0])))
-        times_s = first_s + np.arange(start, stop) * cadence_s
-        fade_out(strain[:, start:stop], inspiral, times_s - delay_s(times_s), device)
     return strain, float(state.amplitude.max())

@@ -4,13 +4,13 @@ from typing import Protocol, runtime_checkable
 
 from decode_ray.config import parts
 from decode_ray.config.physics import Plunge, Simulation, Source
-from decode_ray.physics.strain.forms import MARGIN_S, Inspiral, SampledStrain
+from decode_ray.physics.strain.forms import MARGIN_S, Strain
 
 type Orbit = tuple[float, float, float]  # p, e and Y
 
 
 class Family(Protocol):
-    def waveform(self, source: Source, duration_s: float, simulation: Simulation) -> Inspiral | SampledStrain:
+    def waveform(self, source: Source, duration_s: float, simulation: Simulation) -> Strain:
         """The waveform from t = 0 to `duration_s` or the plunge. Raises `SourceError` for a source that has none."""
 
 
@@ -41,6 +41,6 @@ def check_family(simulation: Simulation) -> None:
         family.check(simulation)
 
 
-def make_waveform(source: Source, simulation: Simulation) -> Inspiral | SampledStrain:
+def make_waveform(source: Source, simulation: Simulation) -> Strain:
     """The source's waveform in the family that `simulation` names, for a little longer than the record."""
     return family_of(simulation).waveform(source, simulation.sampling.duration_s + MARGIN_S, simulation)

@@ -21,7 +21,8 @@ from decode_ray.workflows.benchmark.stock import sources, stock_rates_on_gpu, st
 
 
 @functools.cache
-def _stock(bench: Bench) -> tuple[float, float]:
+def stock(bench: Bench) -> tuple[float, float]:
+    """The seconds of a signal and of a sample with the stock libraries."""
     return alone(stock_seconds, bench.settings(), bench.size(12, 2))
 
 
@@ -33,7 +34,7 @@ def _fast_seconds(settings: Settings, count: int) -> float:
 
 def signal(bench: Bench) -> Iterator[Row]:
     seconds = alone(_fast_seconds, bench.settings(), bench.size(500, 10))
-    yield bench.row("one signal, one core", 1e3 * seconds, "ms", 1e3 * _stock(bench)[0], "300×")
+    yield bench.row("one signal, one core", 1e3 * seconds, "ms", 1e3 * stock(bench)[0], "300×")
 
 
 def _shards(bench: Bench, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +68,7 @@ def generate(bench: Bench) -> Iterator[Row]:
     written_at, done = _shards(bench, "all")
     if bench.device == "cpu":
         work = f"a sample of {rows} through generate, per core, with start-up and audit"
-        yield bench.row(work, 1e3 * run.seconds * CORES / rows, "ms", 1e3 * _stock(bench)[1], "50×, toward 100×")
+        yield bench.row(work, 1e3 * run.seconds * CORES / rows, "ms", 1e3 * stock(bench)[1], "50×, toward 100×")
     else:
         baseline_ms, settled = 1e3 / _stock_rate_on_gpu(bench), np.searchsorted(done, rows // 5)
         steady_s = (written_at[-1] - written_at[settled]) / (rows - done[settled])
@@ -96,7 +97,7 @@ def _memory_gb(on_gpu: bool) -> float:
     return float((total - free) / 1e9)
 
 
-def _peak_gb() -> float:
+def peak_gb() -> float:
     """Linux's own figure, since `ru_maxrss` starts from that of the parent process."""
     return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
 
@@ -107,7 +108,7 @@ def _make_rows(settings: Settings, device: str, counts: list[int]) -> list[tuple
     maker, made, marks = SampleMaker(settings.recipe, get_device(device)), 0, []
     for count in counts:
         seconds = mean_seconds(lambda index: maker.row("test", index), range(made, made := made + count))
-        marks.append((seconds, _memory_gb(device == "gpu"), _peak_gb()))
+        marks.append((seconds, _memory_gb(device == "gpu"), peak_gb()))
     return marks
 
 
@@ -121,9 +122,9 @@ def actor(bench: Bench) -> Iterator[Row]:
 def duration(bench: Bench) -> Iterator[Row]:
     for factor in (0.25, 1, 4):
         settings = bench.settings().changed({"sampling.duration_years": max(0.01, factor * bench.years)})
-        _, (seconds, _, peak_gb) = alone(_make_rows, settings, bench.device, [4, bench.size(300, 8)])
+        _, (seconds, _, most_gb) = alone(_make_rows, settings, bench.device, [4, bench.size(300, 8)])
         yield bench.row(f"a sample of {settings.sampling.duration_years:g} years", 1e3 * seconds, "ms", target="linear")
-        yield bench.row(f"peak memory at {settings.sampling.duration_years:g} years", peak_gb, "GB", target="linear")
+        yield bench.row(f"peak memory at {settings.sampling.duration_years:g} years", most_gb, "GB", target="linear")
 
 
 def features(bench: Bench) -> Iterator[Row]:

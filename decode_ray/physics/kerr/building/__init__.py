@@ -1,1 +1,1 @@
-"""How the tables are made. A waveform needs nothing in this package, and only `teukolsky` needs pybhpt."""
+"""How the tables are made. A waveform needs nothing in this package, which alone uses pybhpt."""

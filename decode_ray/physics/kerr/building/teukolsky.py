@@ -36,7 +36,7 @@ class Solution:
     stages: np.ndarray  # (stage, 2, 3): ever fainter modes' fluxes of E, L_z and Q, to infinity and into the horizon
     solved: np.ndarray  # (stage,) how many modes had been solved for after each
     modes: np.ndarray  # (n, 4) int16, where l is now that of a spherical harmonic
-    amplitudes: np.ndarray  # (n,) r (h₊ − i h×) of each, for an orbit that is at its pericentre and its apex at t = 0
+    amplitudes: np.ndarray  # (n,) −2 Z / ω² of each, for an orbit that is at its pericentre and its apex at t = 0
 
     @property
     def fluxes(self) -> np.ndarray:
