@@ -28,6 +28,8 @@ if TYPE_CHECKING:  # for editors
     from decode_ray.errors import UserError as UserError
     from decode_ray.features.tracks import Track as Track
     from decode_ray.features.tracks import search_tracks as search_tracks
+    from decode_ray.physics.kerr.trajectory import Trajectory as Trajectory
+    from decode_ray.physics.kerr.trajectory import evolve as evolve
     from decode_ray.physics.sources import parse_source as parse_source
     from decode_ray.simulation.observation import Observation as Observation
     from decode_ray.simulation.observation import observe as observe
@@ -90,6 +92,8 @@ _HOMES = {name: f"workflows.{name}" for name in COMMANDS} | {
     "UserError": "errors",
     "Track": "features.tracks",
     "search_tracks": "features.tracks",
+    "Trajectory": "physics.kerr.trajectory",
+    "evolve": "physics.kerr.trajectory",
     "parse_source": "physics.sources",
     "Observation": "simulation.observation",
     "observe": "simulation.observation",

@@ -37,8 +37,12 @@ def shown(result: dict[str, Any] | list[dict[str, Any]], columns: tuple[str, ...
     with console.capture() as captured:
         if isinstance(result, dict):
             models = result.get("models", ())
-            for name, value in flatten({key: value for key, value in result.items() if key != "models"}):
+            for name, value in flatten(
+                {key: value for key, value in result.items() if key not in ("models", *columns)}
+            ):
                 console.print(f"{name}: {_cell(value)}", soft_wrap=True)
+            for rows in filter(None, map(result.get, columns)):
+                console.print("", _table(rows, tuple(rows[0])))
             if len(models) > 1:
                 rows = [dict(flatten(one)) for one in models]
                 console.print(

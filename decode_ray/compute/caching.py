@@ -43,3 +43,13 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     digest = hashlib.sha256(b"".join(parts) + repr(settings).encode()).hexdigest()[:10]
     function.__qualname__ += f"_{digest}"  # which names the cache's files
     return cached(function, **options)
+
+
+def scalar(function: Callable[..., Any]) -> Any:
+    """`compiled` for the CPU, in double precision. What has no value gives NaN, not an exception."""
+    return compiled(function, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
+
+
+def vectorised(function: Callable[..., Any]) -> Any:
+    """`compiled` for the CPU, for loops over finite numbers."""
+    return compiled(function, error_model="numpy", fastmath=True)

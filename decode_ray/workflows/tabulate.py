@@ -19,6 +19,7 @@ from decode_ray.physics.kerr.tables import FILE, Tables
 from decode_ray.storage.folder import Folder
 
 SECTIONS = ("resources",)
+COLUMNS = ("regions", "inspirals")
 RESUMES = True
 
 _FEWEST_NODES, _MOST_NODES = 8, 100_000
@@ -70,7 +71,10 @@ def tabulate(
     tables, remainders = Tables.from_bytes(content), np.array([solution.remainder for solution in solved])
     result = {"tables": str(folder / FILE), "megabytes": len(content) / 1e6} | tables.notes
     result |= {"failed": [task.file for task in tasks if task not in results]}
-    result |= {"nodes_above_tolerance": int((remainders > tolerance).sum()), "most_extrapolated": remainders.max()}
+    result |= {
+        "nodes_above_tolerance": int((remainders > tolerance).sum()),
+        "most_extrapolated": float(remainders.max()),
+    }
     result["regions"] = errors_by_region(tables, fresh) if fresh else []
     result["inspirals"] = [
         dict(zip(("spin", "p0", "e0", "x0"), task.orbit, strict=True))

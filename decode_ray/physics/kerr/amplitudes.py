@@ -14,14 +14,13 @@ nodes and the polar phase are ahead of their means, and χ is the true anomaly. 
 eccentricity and inclination, and they stay smooth up to the separatrix.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
 
-from decode_ray.compute.caching import compiled
+from decode_ray.compute.caching import vectorised
 from decode_ray.compute.kernels import cos_sin, f32
 from decode_ray.physics.kerr.radial_cycle import radial_cycle, radial_rates
 from decode_ray.physics.kerr.rotations import spherical_harmonics, wigner_d
@@ -30,15 +29,13 @@ from decode_ray.physics.kerr.tables import Tables
 _LOST = 2e-4  # the share of a snapshot's power that its faintest harmonics may hold, and be left out
 _BEST_HZ = 3e-3
 
-_vectorised = functools.partial(compiled, error_model="numpy", fastmath=True)
-
 
 class Harmonics(NamedTuple):
     numbers: np.ndarray  # (harmonic, 3): m, k and n
     amplitudes: np.ndarray  # (harmonic,) complex64
 
 
-@_vectorised
+@vectorised
 def _project(terms: np.ndarray, multipoles: np.ndarray, views: np.ndarray, seen: np.ndarray) -> None:
     """Add each term, and its mirror image of negative k, to `seen`: (orbit, k, j, real or imaginary, m)."""
     most_k, most_j, most_m = seen.shape[1] // 2, seen.shape[2] // 2, seen.shape[4] // 2
@@ -55,7 +52,7 @@ def _project(terms: np.ndarray, multipoles: np.ndarray, views: np.ndarray, seen:
 
 
 def seen_from(tables: Tables, orbits: np.ndarray, theta: float) -> np.ndarray:
-    """(orbit, m, k, j): the sums over l and m′ for an observer at (θ, 0). Each index runs from −its most to its most."""
+    """(orbit, m, k, j): the sums over l and m′ for an observer at (θ, 0). Each index is centred on 0."""
     most_m, _, most_k, most_j = abs(tables.terms).max(axis=0).tolist()
     views = np.zeros((len(orbits), most_m + 1, 2 * most_m + 1, 2 * most_m + 1), np.float32)
     for degree in range(2, most_m + 1):
@@ -67,14 +64,14 @@ def seen_from(tables: Tables, orbits: np.ndarray, theta: float) -> np.ndarray:
     return np.ascontiguousarray(seen.transpose(0, 4, 1, 2, 3)).view(np.complex64)[..., 0]
 
 
-@_vectorised
+@vectorised
 def _audibility(frequency: float, best: float) -> float:
     """How well a detector in space hears a frequency, beside its best one: as f⁴ below that, and as 1/f² above."""
     square = f32(frequency / best) ** 2
     return square * square / (f32(1) + square * square * (f32(1) + f32(0.1) * square))
 
 
-@_vectorised
+@vectorised
 def _loud(power: np.ndarray, heard: np.ndarray, lost: float) -> np.ndarray:
     """The places of all but the faintest, which hold `lost` of the power and of what a detector hears of it."""
     shares = power * f32(1 / max(power.sum(), 1e-30)) + heard * f32(1 / max(heard.sum(), 1e-30))
@@ -88,7 +85,7 @@ def _loud(power: np.ndarray, heard: np.ndarray, lost: float) -> np.ndarray:
     return np.flatnonzero(exponents >= level << 23)
 
 
-@_vectorised
+@vectorised
 def _loud_rows(seen: np.ndarray, fastest: np.ndarray, best: float) -> np.ndarray:
     """The (m, k) that matter, as places in the first two axes of `seen`, judged at the pericentre."""
     most_m, most_k, most_j = seen.shape[0] // 2, seen.shape[1] // 2, seen.shape[2] // 2
@@ -105,7 +102,7 @@ def _loud_rows(seen: np.ndarray, fastest: np.ndarray, best: float) -> np.ndarray
     return _loud(power.ravel(), heard.ravel(), _LOST / 4)
 
 
-@_vectorised
+@vectorised
 def _epicycles(radial: np.ndarray, most_j: int) -> np.ndarray:
     """(j, time): exp(−i j χ)."""
     values = np.empty((2 * most_j + 1, len(radial)), np.complex64)
@@ -117,7 +114,7 @@ def _epicycles(radial: np.ndarray, most_j: int) -> np.ndarray:
     return values
 
 
-@_vectorised
+@vectorised
 def _wind(series: np.ndarray, numbers: np.ndarray, cycle: np.ndarray) -> None:
     """Multiply each row by exp[−i (m Δα + k Δu − n Φ_r)], with its own `numbers`."""
     nodes, polar = (cycle[0] / math.tau).astype(np.float32), (cycle[1] / math.tau).astype(np.float32)
@@ -130,7 +127,7 @@ def _wind(series: np.ndarray, numbers: np.ndarray, cycle: np.ndarray) -> None:
             parts[2 * i], parts[2 * i + 1] = real * cos - imaginary * sin, real * sin + imaginary * cos
 
 
-@_vectorised
+@vectorised
 def _plan(rows: np.ndarray, shape: tuple[int, int, int], rates: np.ndarray) -> tuple[np.ndarray, int]:
     """Each row's m, k and lowest n, and a number of n that holds what it sweeps from apocentre to pericentre."""
     numbers, swing = np.empty((len(rows), 3), np.int64), (rates[1] - rates[2]) / rates[0, 2]
@@ -144,7 +141,7 @@ def _plan(rows: np.ndarray, shape: tuple[int, int, int], rates: np.ndarray) -> t
     return numbers, points
 
 
-@_vectorised
+@vectorised
 def _loud_harmonics(spectra: np.ndarray, rows: np.ndarray, means: np.ndarray, best: float) -> Harmonics:
     points = spectra.shape[1]
     power, heard = np.empty(spectra.shape, np.float32), np.empty(spectra.shape, np.float32)

@@ -7,7 +7,8 @@ effect without spin. Each coordinate is scaled to run from about −1 to 1.
 
 import math
 
-from decode_ray.physics.kerr.geodesics import Geodesic, Motion, scalar
+from decode_ray.compute.caching import scalar
+from decode_ray.physics.kerr.geodesics import Geodesic, Motion
 
 MOST_SPIN, MOST_ECCENTRICITY = 0.998, 0.8
 PLUNGE_GAP = 0.002  # an inspiral ends this far above the separatrix in p, as in FEW 2

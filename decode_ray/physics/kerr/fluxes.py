@@ -15,8 +15,9 @@ import math
 
 import numpy as np
 
+from decode_ray.compute.caching import scalar
 from decode_ray.physics.kerr.coordinates import MOST_DEGREE, flux_coordinates
-from decode_ray.physics.kerr.geodesics import Geodesic, Motion, scalar
+from decode_ray.physics.kerr.geodesics import Geodesic, Motion
 
 type Triple = tuple[float, float, float]
 type Series = tuple[np.ndarray, np.ndarray]  # (n, 4) degrees in `flux_coordinates`, and (n, 3) coefficients

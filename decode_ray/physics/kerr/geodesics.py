@@ -5,20 +5,14 @@ L_z = x Λ, so that Λ is positive and smooth through x = 0, and Carter's consta
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from decode_ray.compute.caching import compiled
+from decode_ray.compute.caching import scalar
 
 _POLAR_POINTS = 4  # the polar motion is so nearly harmonic that these average it to rounding
 _SINES = np.sin(np.pi / 2 * (np.arange(16) + 0.5) / 16)  # and these the radial motion
-
-
-def scalar(function: Callable[..., Any]) -> Any:
-    """Compiled for the CPU. An orbit that does not exist gives NaN, not an exception."""
-    return compiled(function, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
 
 
 class Geodesic(NamedTuple):

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from decode_ray.physics.kerr.geodesics import Geodesic, geodesic, motion, polar_motion, scalar
+from decode_ray.compute.caching import scalar
+from decode_ray.physics.kerr.geodesics import Geodesic, geodesic, motion, polar_motion
 
 _FEWEST_STEPS = 48
 

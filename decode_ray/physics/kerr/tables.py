@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
+from decode_ray.compute.caching import vectorised
+from decode_ray.compute.kernels import f32
 from decode_ray.errors import UserError
 from decode_ray.physics.kerr.coordinates import amplitude_coordinates, spin_coordinate
 from decode_ray.physics.kerr.fluxes import Series
@@ -52,6 +54,23 @@ def order_factors(orbits: np.ndarray, powers: np.ndarray) -> np.ndarray:
     return np.asarray(tables[0][:, powers[:, 0]] * tables[1][:, powers[:, 1]] * tables[2][:, powers[:, 2]])
 
 
+@vectorised
+def _weighted_rows(weights: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """`weights @ series` for a few rows of weights. BLAS would spend most of its time copying the series."""
+    totals = np.zeros((len(weights), series.shape[1]), np.float32)
+    last = len(series) - 1
+    for row in range(0, len(series), 4):
+        one, two = series[row], series[min(row + 1, last)]
+        three, four = series[min(row + 2, last)], series[min(row + 3, last)]
+        for which in range(len(weights)):
+            shares, total = np.zeros(4, np.float32), totals[which]
+            shares[: min(4, last + 1 - row)] = weights[which, row : row + 4]
+            a, b, c, d = shares
+            for i in range(len(total)):
+                total[i] += a * f32(one[i]) + b * f32(two[i]) + c * f32(three[i]) + d * f32(four[i])
+    return totals
+
+
 @dataclass(frozen=True, eq=False)
 class Tables:
     flux_degrees: np.ndarray  # (n, 4) uint8: in `flux_coordinates`
@@ -68,17 +87,14 @@ class Tables:
         return self.flux_degrees, (weights @ self.fluxes.reshape(len(weights), -1)).reshape(-1, 3)
 
     @functools.cached_property
-    def _series(self) -> np.ndarray:
-        return np.asarray(self.amplitudes * self.units[:, None], np.float32, "C").reshape(len(self.degrees), -1)
-
-    @functools.cached_property
     def _orders(self) -> np.ndarray:
         return orders(self.terms)
 
     def multipoles(self, orbits: np.ndarray) -> np.ndarray:
         """(orbit, term): C, for each orbit (a, p, e, x)."""
-        values = amplitude_polynomials(orbits, self.degrees).astype(np.float32) @ self._series
-        factors = order_factors(orbits, self._orders) / orbits[:, 1:2]
+        weights = amplitude_polynomials(orbits, self.degrees).astype(np.float32, "C")
+        values = _weighted_rows(weights, self.amplitudes.reshape(len(self.degrees), -1))
+        factors = order_factors(orbits, self._orders) * self.units / orbits[:, 1:2]
         return np.asarray(values.view(np.complex64) * factors.astype(np.float32) * tail_phases(orbits, self.terms))
 
     def to_bytes(self) -> bytes:

@@ -11,19 +11,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.integrate import DOP853
 
+from decode_ray.compute.caching import scalar
 from decode_ray.config.physics import YEAR_S
 from decode_ray.errors import SourceError
 from decode_ray.physics.constants import SUN_MASS_S
 from decode_ray.physics.kerr.coordinates import MOST_ECCENTRICITY, MOST_SPIN, PLUNGE_GAP
 from decode_ray.physics.kerr.fluxes import Series, constants_rates, shape_rates
-from decode_ray.physics.kerr.geodesics import geodesic, motion, scalar, separatrix
+from decode_ray.physics.kerr.geodesics import geodesic, motion, separatrix
 from decode_ray.physics.kerr.tables import Tables, load_tables
 
 # Dormand and Prince's method of order 8. Stage 12 is the step's end, and the last three are for the dense output.
 _STAGES = np.vstack([np.pad(np.vstack([DOP853.A, DOP853.B]), ((0, 0), (0, 4))), DOP853.A_EXTRA])
 _DENSE = np.ascontiguousarray(DOP853.D)
-_STEP, _FAR = 0.5, 2.5  # far from the separatrix, a step changes p by _STEP / (1 + _FAR) of itself
-_MOST_STEPS = 160
+_STEP, _FAR = 0.5, 2.5  # far from the separatrix, a step changes a round orbit's p by _STEP / (1 + _FAR) of itself
+_MOST_STEPS = 240
 _ROUNDEST = 1e-5  # a rounder orbit takes its rates from this one, since d(ln e)/dt loses digits as 1/e²
 _P, _E, _X, _TIME, _SIZE = 0, 1, 2, 6, 7  # of the state, whose places 3 to 5 are the phases
 _LASTS, _PLUNGES, _TOO_ECCENTRIC, _FAILS = range(4)
@@ -42,7 +43,7 @@ def _slope(series: Series, a: float, state: np.ndarray, out: np.ndarray) -> None
     means = motion(orbit)
     rates = constants_rates(series, orbit, means)
     p_rate, e_rate = shape_rates(orbit, rates)
-    pace = (last - p) / (1 + _FAR * (1 - last / p)) / p_rate  # dt/dσ
+    pace = (last - p) / (1 + _FAR * (1 + 2 * e * e) * (1 - last / p)) / p_rate  # dt/dσ
     for place, rate in enumerate((p_rate, state[_E] * e_rate, rates[2], means[0], means[1], means[2], 1.0)):
         out[place] = rate * pace
 
@@ -201,6 +202,16 @@ def evolve(
     """Follow an orbit for `duration_s`, backwards if that is negative, or until it plunges or leaves the tables.
 
     As in FEW 2, the geodesic is that of the total mass, and the fluxes are those of the reduced mass.
+
+    Args:
+        mass_msun: The black hole's redshifted mass, in solar masses.
+        compact_mass_msun: The companion's.
+        spin: The black hole's dimensionless spin, up to 0.998.
+        p: The semi-latus rectum at t = 0, in units of the total mass.
+        e: The eccentricity then, up to 0.8.
+        x: The cosine of the orbit's greatest latitude then. It is negative for a retrograde orbit.
+        duration_s: How long to follow it for, in seconds.
+        tables: Those of a file that `tabulate` wrote, in place of the package's own.
     """
     check_shape(spin, e)
     spin, p, e, x = float(spin), float(p), float(e), float(x)
@@ -208,6 +219,8 @@ def evolve(
         raise SourceError(f"the inclination's cosine must lie between -1 and 1, not {x:g}")
     if not p >= (last := plunge_p(spin, e, x)) - (1e-9 if duration_s < 0 else -1e-9):
         raise SourceError(f"p = {p:.6g} is inside the last stable orbit, {last:.4f}")
+    if not (0 < compact_mass_msun <= mass_msun < math.inf and p < math.inf and not math.isnan(duration_s)):
+        raise SourceError("both masses must be positive, the companion's the less, and p and the duration numbers")
     total_msun = mass_msun + compact_mass_msun
     mass_ratio = mass_msun * compact_mass_msun / total_msun**2
     unit_s = total_msun * SUN_MASS_S / mass_ratio

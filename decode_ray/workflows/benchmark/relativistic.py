@@ -20,7 +20,8 @@ from decode_ray.workflows.benchmark.harness import Bench, Row, alone, mean_secon
 
 def plunging_sources(settings: Settings, count: int) -> list[Source]:
     """Those that LISA expects. They plunge between a fifth of the record and twice its length."""
-    uniform, drawn = np.random.default_rng(settings.seed).uniform, []
+    uniform = np.random.default_rng(settings.seed).uniform
+    drawn: list[Source] = []
     while len(drawn) < count:
         values = {"mass_msun": 2e5 * 25 ** uniform(), "compact_mass_msun": 5 * 20 ** uniform()}
         values["spin"] = uniform(0, 0.9) if uniform() < 0.5 else uniform(0.9, 0.998)

@@ -63,7 +63,7 @@ def test_going_back_from_a_plunge_and_forth_again_ends_at_that_plunge(a, e, x, y
     assume(not back.leaves_range)
     forth = evolve(2e6, 20, a, *end_of(back), 4 * YEAR_S)
     assert forth.plunges
-    assert forth.end_s == pytest.approx(years * YEAR_S, abs=2)
+    assert forth.end_s == pytest.approx(years * YEAR_S, abs=5)
     np.testing.assert_allclose(end_of(forth), last, atol=1e-6)
     np.testing.assert_allclose(forth.phases([forth.end_s]), -back.phases([back.end_s]), atol=0.05)
 

@@ -77,3 +77,7 @@ def test_a_model_runs_its_own_copy_of_the_code_and_only_if_it_is_trusted(read, f
     (folder / "runs/own-sweep/network.py").write_text("print('altered')")
     with pytest.raises(UserError, match="altered"):
         decode_ray.load_model("runs/own-sweep", trust_code=True)
+
+
+def test_the_relativistic_trajectory_goes_back_to_where_it_began(read):
+    assert read["kerr.md"]["start"] == pytest.approx([10, 0.4, 0.5], abs=1e-6)
