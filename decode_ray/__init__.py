@@ -38,6 +38,7 @@ if TYPE_CHECKING:  # for editors
     from decode_ray.storage.observations import record_from_columns as record_from_columns
     from decode_ray.workflows.benchmark import benchmark as benchmark
     from decode_ray.workflows.calibrate import calibrate as calibrate
+    from decode_ray.workflows.campaign import campaign as campaign
     from decode_ray.workflows.demo import demo as demo
     from decode_ray.workflows.detect import detect as detect
     from decode_ray.workflows.evaluate import evaluate as evaluate
@@ -47,6 +48,7 @@ if TYPE_CHECKING:  # for editors
     from decode_ray.workflows.register import register as register
     from decode_ray.workflows.reproduce import reproduce as reproduce
     from decode_ray.workflows.robustness import robustness as robustness
+    from decode_ray.workflows.selection import selection_function as selection_function
     from decode_ray.workflows.sensitivity import sensitivity as sensitivity
     from decode_ray.workflows.simulate import simulate as simulate
     from decode_ray.workflows.tabulate import tabulate as tabulate
@@ -62,6 +64,7 @@ COMMANDS = (
     "evaluate",
     "detect",
     "simulate",
+    "campaign",
     "inspect",
     "register",
     "calibrate",
@@ -100,6 +103,7 @@ _HOMES = {name: f"workflows.{name}" for name in COMMANDS} | {
     "Record": "simulation.record",
     "read_observation": "storage.observations",
     "record_from_columns": "storage.observations",
+    "selection_function": "workflows.selection",
     "load_model": "workflows.models",
 }
 __all__ = sorted(_HOMES)

@@ -63,11 +63,11 @@ class Frozen(BaseModel):
 
     def differences(self, other: "Frozen", ours: str, theirs: str) -> list[str]:
         """One phrase for each value that `other` has otherwise."""
-        others = other.flat()
+        own, others = self.flat(), other.flat()
         return [
-            f"{key} is {value} in {ours} but {others.get(key)} in {theirs}"
-            for key, value in self.flat().items()
-            if value != others.get(key)
+            f"{key} is {own.get(key)} in {ours} but {others.get(key)} in {theirs}"
+            for key in own | others
+            if own.get(key) != others.get(key)
         ]
 
 

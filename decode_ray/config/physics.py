@@ -49,6 +49,8 @@ class Source(Frozen):
         phi_phi0: The azimuthal phase.
         phi_theta0: The polar phase.
         phi_r0: The radial phase, or mean anomaly.
+        start_years: For the kerr waveform, a later time at which the source has this orbit and these phases. It fades
+            in there, and is silent before.
     """
 
     mass_msun: float = Field(ge=1e3, le=1e10)
@@ -65,6 +67,7 @@ class Source(Frozen):
     phi_phi0: float = 0.0
     phi_theta0: float = 0.0
     phi_r0: float = 0.0
+    start_years: float = Field(0.0, ge=0)
 
     @model_validator(mode="after")
     def _lighter_companion(self) -> Self:
@@ -158,6 +161,11 @@ class Instrument(Frozen):
         "1.5", "TDI generation"
     )
     confusion: bool = setting(False, "add the noise of unresolved Galactic binaries")
+    confusion_years: Positive = setting(1.0, "how long those binaries have been observed and subtracted for")
+    noise_file: str | None = setting(None, "a table of frequency and PSD, in place of the design's noise")
+    noise_kind: Literal["tdi", "strain"] = setting(
+        "tdi", "whether that PSD is of TDI A in fractional frequency, or is the sky-averaged strain sensitivity"
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -4,11 +4,12 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from decode_ray.config import parts
 from decode_ray.config.base import Frozen, flatten, setting
 from decode_ray.config.disturbances import Disturbances
+from decode_ray.config.laws import Laws
 from decode_ray.config.physics import Bounds, Positive, Prior, Sampling, Simulation
 from decode_ray.config.reading import read_yaml, without_repeats
 from decode_ray.config.user_code import Files
@@ -53,6 +54,12 @@ class Preprocessing(Frozen):
     files: Files = ()  # the banks and the user's code, as they were stored. Without them, those that `features` names.
 
 
+def _population(text: str) -> str:
+    if text not in parts.names(parts.POPULATIONS) and text.isidentifier() and not Path(text).is_file():
+        raise ValueError(f"{text!r} is not one of {parts.choices(parts.POPULATIONS)}, or a file")
+    return text
+
+
 class Recipe(Simulation):
     """All that a dataset's rows depend on."""
 
@@ -62,9 +69,21 @@ class Recipe(Simulation):
     extra_light_holes: float = setting(
         0.4, "share of the training signals whose black hole is from the lowest third of the masses", ge=0, le=1
     )
-    population: Annotated[str, parts.one_of(parts.POPULATIONS)] = setting(
-        "paper", f"what the sources are drawn from: {parts.choices(parts.POPULATIONS)}", flag="--population"
+    population: Annotated[str, AfterValidator(_population)] = setting(
+        "paper",
+        f"what the sources are drawn from: {parts.choices(parts.POPULATIONS)}, or a catalogue's file. "
+        "With any but paper, the waveform is kerr unless another is named",
+        flag="--population",
     )
+    laws: Laws = setting({}, "laws in place of the population's own, as NAME='log-uniform 1e5 1e6'")
+    distances: Literal["auto", "snr"] = setting(
+        "auto", "auto keeps a source's own distance, redshift or SNR if it has one; snr, or --snr, scales every source"
+    )
+    snr_cut: float = setting(0.0, "leave out the sources that are fainter than this", flag="--snr-cut", ge=0, le=1e5)
+    cosmology: Literal["Planck18", "Planck15", "Planck13", "WMAP9", "WMAP7", "WMAP5"] = setting(
+        "Planck18", "astropy's cosmology that relates redshift and distance"
+    )
+    split_catalogue: bool = setting(True, "keep a tenth of a catalogue's rows for validation, and a tenth for the test")
     prior: Prior = Prior()
     noise: Literal["auto", "ideal", "record"] = setting(
         "auto",
@@ -83,6 +102,21 @@ class Recipe(Simulation):
     @property
     def simulation(self) -> Simulation:
         return self.part(Simulation)
+
+    @property
+    def catalogue(self) -> str | None:
+        return None if self.population in parts.names(parts.POPULATIONS) else self.population
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_population(cls, values: Any) -> Any:
+        """Two defaults that depend on what else is given."""
+        if not isinstance(values, dict):
+            return values
+        is_paper = values.get("population", "paper") == "paper"
+        if not is_paper and isinstance(waveform := values.get("waveform", {}), dict):
+            values = values | {"waveform": {"family": "kerr"} | waveform}
+        return {"distances": "snr"} | values if "snr" in values and (values.get("laws") or not is_paper) else values
 
     @model_validator(mode="after")
     def _features_fit_sampling(self) -> Self:

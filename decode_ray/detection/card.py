@@ -1,6 +1,7 @@
 """How a model was made, and which datasets and code it goes with."""
 
 from decode_ray.config.base import Frozen
+from decode_ray.config.laws import functions_in
 from decode_ray.config.settings import Network, Recipe, Training
 from decode_ray.config.user_code import Files, names_function
 from decode_ray.errors import UserError
@@ -31,6 +32,7 @@ class Card(Frozen):
         waveform = self.recipe.waveform.custom
         named = [self.network.custom, self.recipe.features.custom if self.network.input == "custom" else None]
         named += [waveform] if makes_signals and waveform and names_function(waveform) else []
+        named += functions_in(self.recipe.laws) if makes_signals else []
         if not trust_code and (code := [spec for spec in named if spec]):
             raise UserError(f"{model} runs the code {' and '.join(code)}: if you trust it, pass --trust-code")
 

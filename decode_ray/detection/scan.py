@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from decode_ray.compute.device import CPU, Device
 from decode_ray.conditioning import Conditioned, window_starts
 from decode_ray.detection.detector import Detector
 from decode_ray.errors import UserError
@@ -66,7 +67,7 @@ def check_resolution(detector: Detector, fpr: float, windows: int = 1) -> None:
         )
 
 
-def scan(detector: Detector, record: Record, fpr: float = 0.01) -> Verdict:
+def scan(detector: Detector, record: Record, fpr: float = 0.01, device: Device = CPU) -> Verdict:
     """Score each window of a record in memory, and judge the loudest, as `detect` does for a file.
 
     A record that is too short, or whose noise cannot be whitened, raises `NoVerdictError`.
@@ -75,12 +76,13 @@ def scan(detector: Detector, record: Record, fpr: float = 0.01) -> Verdict:
         detector: The model, from `load_model`.
         record: A and E at the model's cadence, in any unit.
         fpr: The false-alarm probability, for the whole record, at which to call it a detection.
+        device: Where to compute the features.
     """
     preprocessing, column = detector.preprocessing, detector.card.network.column
     starts = window_starts(record, preprocessing.sampling)
     check_resolution(detector, fpr, len(starts))
 
-    examined = (examine(record, start, preprocessing, [column]) for start in starts)
+    examined = (examine(record, start, preprocessing, [column], device) for start in starts)
     scored = ((float(detector.score(one.features[column])[0]), one) for one in examined)
     score, (window, features, tracks) = max(scored, key=lambda pair: pair[0])
     probability = detector.false_alarm_probability(score, len(starts))

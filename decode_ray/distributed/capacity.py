@@ -8,9 +8,10 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from decode_ray.config.settings import Resources
+from decode_ray.config.settings import Recipe, Resources
 from decode_ray.distributed.internals import autoscaling_limits
 from decode_ray.errors import UserError
+from decode_ray.storage.dataset_writer import input_files
 from decode_ray.storage.folder import Folder, not_shared
 
 _GPU_BYTES_PER_ACTOR = 2.5e9  # with the track search, and some room for an audit
@@ -108,3 +109,8 @@ def check_visible(folder: Folder, name: str | None = None) -> None:
             folder.remove(probe)
     if blind:
         raise UserError(not_shared(folder / name if name else folder, ", ".join(blind)))
+
+
+def check_inputs_visible(recipe: Recipe) -> None:
+    for file in input_files(recipe).values():
+        check_visible(Folder.at(file.parent), file.name)

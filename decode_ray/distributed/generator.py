@@ -9,6 +9,7 @@ from decode_ray.config.user_code import Files
 from decode_ray.distributed.watchdog import Reporter
 from decode_ray.features.samples import SampleMaker
 from decode_ray.physics.agreement import compare
+from decode_ray.physics.catalogue import read_catalogue
 from decode_ray.physics.engines import make_engine
 from decode_ray.simulation.injection import Draw, sample_id
 from decode_ray.storage.dataset import PLAN
@@ -58,7 +59,8 @@ class Generator:
             rows.append(row)
             failures += given_up
             self._grace_s *= not row["label"]
-        write_shard(self._folder, shard, rows, {"failures": failures, "device": self._maker.device.name})
+        notes, listed = {"failures": failures, "device": self._maker.device.name}, self._maker.recipe.catalogue
+        write_shard(self._folder, shard, rows, notes, read_catalogue(listed) if listed else None)
         return shard.rows
 
     def _audit(self, audit: Audit) -> dict[str, Any]:

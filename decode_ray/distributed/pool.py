@@ -1,6 +1,8 @@
 """A Ray Data pool of warmed actors, over a list of small tasks."""
 
+import contextlib
 import functools
+import os
 import pickle
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +27,9 @@ def _packed(value: Any) -> pa.Table:
 
 
 class _Actor:
-    def __init__(self, factory: Callable[[], Callable[[Any], Any]]) -> None:
+    def __init__(self, factory: Callable[[], Callable[[Any], Any]], drivers_folder: str) -> None:
+        with contextlib.suppress(OSError):  # the settings may name files by paths that are relative to it
+            os.chdir(drivers_folder)
         # Called on first use, so that a mistake in the settings comes back as a task's error and not as a dead actor.
         self._work = functools.cache(factory)
         threadpoolctl.threadpool_limits(1)  # a matrix product's last bit depends on the number of threads
@@ -51,7 +55,7 @@ def stream(
     """
     results = ray.data.from_blocks([_packed(task) for task in tasks]).map_batches(
         _Actor,
-        fn_constructor_args=(factory,),
+        fn_constructor_args=(factory, os.getcwd()),
         batch_size=1,
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(size=min(workers, len(tasks)), max_tasks_in_flight_per_actor=2),

@@ -32,8 +32,9 @@ class Scored:
         return Scored(self.signals[chosen], self.noise, {name: values[chosen] for name, values in self.sources.items()})
 
 
-def _bins(values: np.ndarray, count: int, logarithmic: bool) -> list[np.ndarray]:
-    """Masks of the bins of equal width that hold something."""
+def bins(values: np.ndarray, logarithmic: bool) -> list[np.ndarray]:
+    """Masks of up to ten bins of equal width, without those that hold nothing."""
+    count = int(np.clip(len(values) // 20, 2, 10))
     scaled = np.log(values) if logarithmic else values
     which = np.digitize(scaled, np.linspace(scaled.min(), scaled.max(), count + 1)[1:-1]) if len(values) else values
     return [which == index for index in np.unique(which)]
@@ -41,12 +42,12 @@ def _bins(values: np.ndarray, count: int, logarithmic: bool) -> list[np.ndarray]
 
 def efficiency(values: np.ndarray, found: np.ndarray, logarithmic: bool = False) -> list[tuple[float, Estimate]]:
     """The median value and the share found, in up to ten bins."""
-    bins = _bins(values, int(np.clip(len(values) // 20, 2, 10)), logarithmic)
-    return [(float(np.median(values[mask])), proportion(int(found[mask].sum()), int(mask.sum()))) for mask in bins]
+    masks = bins(values, logarithmic)
+    return [(float(np.median(values[mask])), proportion(int(found[mask].sum()), int(mask.sum()))) for mask in masks]
 
 
 def reach(sources: dict[str, np.ndarray], found: np.ndarray) -> np.ndarray:
     """Rows of mass, and the median and greatest distance in Gpc at which a source of that mass was found."""
     mass, distance = sources["mass_msun"][found], sources["distance_gpc"][found]
-    bins = _bins(mass, int(np.clip(len(mass) // 20, 2, 10)), logarithmic=True)
-    return np.array([[np.median(mass[mask]), np.median(distance[mask]), distance[mask].max()] for mask in bins])
+    masks = bins(mass, logarithmic=True)
+    return np.array([[np.median(mass[mask]), np.median(distance[mask]), distance[mask].max()] for mask in masks])

@@ -1,6 +1,5 @@
 """One row of a dataset: a source, its signal, the noise around it, and their features."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,13 +13,10 @@ from decode_ray.errors import NoVerdictError, RunError, UserError
 from decode_ray.features.examination import features_of
 from decode_ray.features.sets import compute_inputs, current_files, input_shapes
 from decode_ray.features.sets.spectrum import relative_amplitude
-from decode_ray.simulation.injection import Injection, Injector, sample_id
+from decode_ray.simulation.injection import Injection, Injector, sample_id, signals_among
 from decode_ray.simulation.noise import Noise
 
-
-def signals_among(rows: int, recipe: Recipe) -> int:
-    """How many of a split's first `rows` rows hold a signal. The classes alternate, so any count is balanced."""
-    return math.ceil(rows * recipe.signal_fraction - 1e-9)
+type Columns = dict[str, Any]
 
 
 def has_signal(index: int, recipe: Recipe) -> bool:
@@ -37,25 +33,25 @@ class SampleMaker(Injector):
         self._preprocessing = self.recipe.preprocessing(files)
         self._columns = list(input_shapes(self._preprocessing))
 
-    def _in_ideal_noise(self, injection: Injection | None, rng: np.random.Generator) -> tuple[dict[str, Any], float]:
-        """The features, and the source's SNR at 1 Gpc. Whitened ideal noise is white, so it is drawn as such."""
-        white = white_noise(rng, self.recipe.sampling.samples, self.device)
+    def _in_ideal_noise(self, injection: Injection | None, rng: np.random.Generator) -> tuple[Columns, Columns]:
+        """The features, and the source's columns. Whitened ideal noise is white, so it is drawn as such."""
+        white, source = white_noise(rng, self.recipe.sampling.samples, self.device), {}
         if injection is not None:
             white += injection.whitened.series(injection.snr)
-        natural = injection.whitened.snr if injection else 0.0
-        return compute_inputs(white, self._preprocessing, self._columns), natural
+            source = injection.columns(injection.snr, injection.snr / injection.whitened.snr)
+        return compute_inputs(white, self._preprocessing, self._columns), source
 
-    def _in_a_record(self, injection: Injection | None, rng: np.random.Generator) -> tuple[dict[str, Any], float]:
+    def _in_a_record(self, injection: Injection | None, rng: np.random.Generator) -> tuple[Columns, Columns]:
         """The same, from coloured and disturbed noise that is conditioned as `detect` does it.
 
         A row needs no verdict, so it is kept even if it fails the tests of whiteness, as a very loud signal can.
         """
-        noise = Noise(self.recipe.simulation, self.recipe.disturbances, rng)
-        signal = injection and noise.at_snr(injection.signal, injection.snr)
-        record = noise.record(signal.channels() if signal else None)
-        natural = injection.snr * injection.signal.unit / signal.unit if injection and signal else 0.0
-        window = condition(record, 0, self.recipe.sampling)
-        return features_of(window, self._preprocessing, self._columns, self.device).features, natural
+        noise, signals, source = Noise(self.recipe.simulation, self.recipe.disturbances, rng), None, {}
+        if injection is not None:
+            signal, snr = injection.placed(noise)
+            signals, source = signal.channels(), injection.columns(snr, signal.unit / injection.signal.unit)
+        window = condition(noise.record(signals), 0, self.recipe.sampling)
+        return features_of(window, self._preprocessing, self._columns, self.device).features, source
 
     def row(self, split: str, index: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """The row's columns, and the sources that were given up on the way."""
@@ -65,13 +61,14 @@ class SampleMaker(Injector):
         self.announce(None)
         observe = self._in_ideal_noise if self.recipe.has_ideal_noise else self._in_a_record
         try:
-            inputs, snr_at_1_gpc = observe(injection, self.noise_rng(split, index))
+            inputs, source = observe(injection, self.noise_rng(split, index))
         except NoVerdictError as error:
             raise UserError(f"disturbances: {row['sample_id']} cannot be conditioned: {error}") from None
         if injection is not None:
-            signal, snr = injection.whitened, injection.snr
-            row |= injection.source.model_dump() | {"label": 1, "snr": snr, "distance_gpc": snr_at_1_gpc / snr}
-            row["relative_amplitude"] = relative_amplitude(signal, snr, self.recipe.features.welch_segment)
+            row |= source | {"label": 1}
+            row["relative_amplitude"] = relative_amplitude(
+                injection.whitened, row["snr"], self.recipe.features.welch_segment
+            )
         if not all(np.isfinite(values).all() for values in inputs.values()):
             raise RunError(f"{row['sample_id']} has features that are not finite; nothing was stored for it")
         return row | inputs, injection.failures if injection else []

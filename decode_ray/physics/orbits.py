@@ -10,12 +10,15 @@ import h5py
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from decode_ray.config.physics import BUILT_IN_ORBITS, DAY_S, Instrument
+from decode_ray.config.physics import BUILT_IN_ORBITS, DAY_S, YEAR_S, Instrument
 from decode_ray.errors import UserError
-from decode_ray.physics.constants import C_M_S, OBLIQUITY_DEG
+from decode_ray.physics.constants import AU_M, C_M_S, OBLIQUITY_DEG
+from decode_ray.physics.frames import wave_axes
 from decode_ray.physics.instruments import design_of
 
 LINKS = (12, 23, 31, 13, 32, 21)  # receiver, then emitter
+_GM_EARTH = 3.986004418e14  # m³/s²
+_EARTH_LEAD = np.radians(20)  # on LISA
 _LISATOOLS_FILES = {"equal-arm": "equalarmlength-orbits.h5", "esa-trailing": "esa-trailing-orbits.h5"}
 
 
@@ -26,6 +29,7 @@ class Orbits:
     step_s: float
     positions_m: np.ndarray  # (times, 3 spacecraft, 3)
     travel_times_s: np.ndarray  # (times, 6 links), by the time of reception
+    period_s: float = YEAR_S  # in which the triangle turns once
 
     @property
     def times_s(self) -> np.ndarray:
@@ -62,6 +66,26 @@ def heliocentric(instrument: Instrument, duration_s: float, lead: float) -> Orbi
     return Orbits(DAY_S, _ecliptic(orbits.compute_position(times_s)), orbits.compute_ltt(times_s, LINKS))
 
 
+def geocentric(instrument: Instrument, duration_s: float, theta: float, phi: float) -> Orbits:
+    """A triangle on a circle about the Earth, whose normal has this ecliptic colatitude and longitude."""
+    radius_m, (u, v, _) = instrument.arm_length_m / np.sqrt(3), wave_axes(theta, phi)
+    period_s = 2 * np.pi * np.sqrt(radius_m**3 / _GM_EARTH)
+    times_s = np.arange(duration_s // (period_s / 96) + 10) * (period_s / 96)
+
+    def position_m(craft: int, at_s: np.ndarray) -> np.ndarray:
+        year, turn = 2 * np.pi * at_s / YEAR_S + _EARTH_LEAD, 2 * np.pi * (at_s / period_s + (craft - 1) / 3)
+        earth = AU_M * np.column_stack([np.cos(year), np.sin(year), 0 * year])
+        return np.asarray(earth + radius_m * (np.outer(np.cos(turn), u) - np.outer(np.sin(turn), v)))
+
+    positions_m, travel_s = np.stack([position_m(craft, times_s) for craft in (1, 2, 3)], axis=1), []
+    for receiver, emitter in (divmod(link, 10) for link in LINKS):
+        lag_s = 0 * times_s
+        for _ in range(3):  # each round gains four digits
+            lag_s = np.linalg.norm(positions_m[:, receiver - 1] - position_m(emitter, times_s - lag_s), axis=1) / C_M_S
+        travel_s.append(lag_s)
+    return Orbits(period_s / 96, positions_m, np.column_stack(travel_s), period_s)
+
+
 def shipped(instrument: Instrument, duration_s: float) -> Orbits:
     """The orbit that `instrument.orbit` names among lisatools' files."""
     lisatools = importlib.util.find_spec("lisatools")  # found, not imported: that takes a second
@@ -93,4 +117,10 @@ def _from_file(path: Path, instrument: Instrument, duration_s: float) -> Orbits:
             f"but instrument.arm_length_m is {instrument.arm_length_m:.3g}"
         )
     kept = int(duration_s / orbits.step_s) + 10
-    return Orbits(orbits.step_s, orbits.positions_m[:kept], orbits.travel_times_s[:kept])
+    arms = np.diff(orbits.positions_m[:2, :2], axis=1)[:, 0]
+    turned = np.arctan2(np.linalg.norm(np.cross(*arms)), arms[0] @ arms[1])
+    period_s = 2 * np.pi * orbits.step_s / max(turned, 1e-12)
+    is_quick = period_s < YEAR_S / 4  # as a geocentric triangle is
+    return Orbits(
+        orbits.step_s, orbits.positions_m[:kept], orbits.travel_times_s[:kept], period_s if is_quick else YEAR_S
+    )

@@ -1,4 +1,4 @@
-"""The TDI response, as a short filter whose taps change over weeks.
+"""The TDI response, as a short filter whose taps change as the constellation turns.
 
 A link measures y = [H(emission) − H(reception)] / (2 (1 − k·n)), with H = n·h·n, and TDI adds delayed links. So A and
 E are sums of a few dozen delayed copies of h₊ and h×. Once the strain is taken at the constellation's centre, all the
@@ -7,11 +7,12 @@ delays are under two minutes, and the sum is a 2×2 finite filter.
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import CubicSpline, PPoly, make_interp_spline
+from scipy.interpolate import BSpline, CubicSpline, PPoly, make_interp_spline
+from scipy.sparse.linalg import splu
 from scipy.special import jv
 
 from decode_ray.compute.device import Array, Device
@@ -22,8 +23,8 @@ from decode_ray.physics.constants import C_M_S
 from decode_ray.physics.frames import wave_axes
 from decode_ray.physics.orbits import LINKS, Orbits
 
-_NODES_PER_YEAR = 64
-_BLOCKS_PER_YEAR = 512
+_NODES_PER_YEAR, _BLOCKS_PER_YEAR = 64, 512
+_NODES_PER_TURN, _BLOCKS_PER_TURN = 24, 256  # of the triangle, where that gives more
 _WIDE_PASSBAND = 0.46
 AE_FROM_XYZ = np.array([[-1, 0, 1], [1, -2, 1]]) / np.sqrt([[2], [6]])
 
@@ -72,11 +73,14 @@ class Response:
 
     def __init__(self, orbits: Orbits, generation: str, duration_s: float) -> None:
         self._order = 2 if generation == "1.5" else 3  # the response falls as this power of a low frequency
-        self._duration_s = duration_s
+        self._duration_s, self.period_s = duration_s, orbits.period_s
         positions = CubicSpline(orbits.times_s, orbits.positions_m / C_M_S)
         travel_times = CubicSpline(orbits.times_s, orbits.travel_times_s)
         self._centre = CubicSpline(orbits.times_s, orbits.positions_m.mean(axis=1) / C_M_S)
-        self._nodes_s = np.linspace(0, duration_s, max(8, math.ceil(_NODES_PER_YEAR * duration_s / YEAR_S)) + 1)
+        years, turns = duration_s / YEAR_S, duration_s / orbits.period_s
+        self._blocks = max(32, _BLOCKS_PER_YEAR * years, _BLOCKS_PER_TURN * turns)
+        nodes = math.ceil(max(8, _NODES_PER_YEAR * years, _NODES_PER_TURN * turns))
+        self._nodes_s = np.linspace(0, duration_s, nodes + 1)
 
         weights, lags, places = [], [], []
         for channel, sign, path in _michelson_terms(generation):
@@ -127,9 +131,9 @@ class Response:
 
         samples = strain.shape[1] - filters.shape[1]
         length, spread = self._spread(samples)
-        taps = (spread @ (taps.reshape(len(taps), -1) / unit)).astype(np.float32).reshape(len(spread), 2, 2, -1)
+        taps = spread(taps.reshape(len(taps), -1) / unit).astype(np.float32).reshape(-1, 2, 2, filters.shape[1])
         tdi = device.xp.zeros((2, samples), np.float32)
-        _apply_taps(len(spread) - 1, strain[0], strain[1], device.xp.asarray(taps), length, tdi)
+        _apply_taps(len(taps) - 1, strain[0], strain[1], device.xp.asarray(taps), length, tdi)
         return tdi, unit
 
     def _design_filters(self, cadence_s: float, wide: bool) -> tuple[np.ndarray, int]:
@@ -149,8 +153,11 @@ class Response:
         model, target = (np.concatenate([(x * weight).real, (x * weight).imag]) for x in (model, target))
         return np.linalg.lstsq(model, target, rcond=1e-13)[0].T, lead
 
-    def _spread_nodes(self, samples: int) -> tuple[int, np.ndarray]:
-        """The length of a block, and the matrix that takes values at the nodes to the blocks' edges."""
-        length = max(1, int(samples / max(32, _BLOCKS_PER_YEAR * self._duration_s / YEAR_S)))
+    def _spread_nodes(self, samples: int) -> tuple[int, Callable[[np.ndarray], np.ndarray]]:
+        """The length of a block, and the quintic spline that takes values at the nodes to the blocks' edges."""
+        length = max(1, int(samples / self._blocks))
         edges_s = np.arange(0, samples + length, length) * self._duration_s / samples
-        return length, make_interp_spline(self._nodes_s, np.eye(len(self._nodes_s)), k=5)(edges_s)
+        knots_s = make_interp_spline(self._nodes_s, 0 * self._nodes_s, k=5).t
+        at_nodes, at_edges = (BSpline.design_matrix(t, knots_s, 5, extrapolate=True) for t in (self._nodes_s, edges_s))
+        solve = splu(at_nodes.tocsc()).solve
+        return length, lambda values: at_edges @ solve(values)

@@ -15,9 +15,9 @@ from decode_ray.physics.windows import smoothstep
 EMPTY_START_S = 20_000.0  # lisa-on-gpu computes nothing this close to an end
 
 
-def band_limit_hz(last_harmonic_hz: float, sampling: Sampling) -> float:
-    """The last harmonic, with room for the Doppler shift, the antenna pattern and the taper."""
-    return 1.001 * last_harmonic_hz + 8 / min(sampling.duration_s, YEAR_S)
+def band_limit_hz(last_harmonic_hz: float, sampling: Sampling, period_s: float) -> float:
+    """The last harmonic, with room for the Doppler shift, the taper, and an antenna that turns in `period_s`."""
+    return 1.001 * last_harmonic_hz + max(8 / min(sampling.duration_s, YEAR_S), 4 / period_s)
 
 
 def decimation_for(top_frequency_hz: float, sampling: Sampling) -> int:

@@ -1,7 +1,8 @@
 """The source, the SNR and the noise of a dataset's row, from the seed, its split and its index alone."""
 
+import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,12 @@ from decode_ray.config.physics import Source
 from decode_ray.config.settings import SPLITS, Recipe
 from decode_ray.errors import SourceError, UserError
 from decode_ray.physics.engines import make_engine
-from decode_ray.physics.populations import population_of
+from decode_ray.physics.populations import Member, draw_member
 from decode_ray.physics.signal import Signal, WhitenedSignal
+from decode_ray.simulation.noise import Noise
 
-MOST_DRAWS = 20
+MOST_DRAWS = 20  # in a row that have no waveform
+_MOST_FAINT_DRAWS = 2000
 _NOISE, _SNR, _FIRST_SOURCE = range(3)
 
 type Draw = tuple[str, int, int]  # split, index, and how many sources were given up before this one
@@ -24,13 +27,31 @@ def sample_id(split: str, index: int) -> str:
     return f"{split}-{index:09d}"
 
 
+def signals_among(rows: int, recipe: Recipe) -> int:
+    """How many of a split's first `rows` rows hold a signal. The classes alternate, so any count is balanced."""
+    return math.ceil(rows * recipe.signal_fraction - 1e-9)
+
+
 @dataclass(frozen=True)
 class Injection:
-    source: Source  # at 1 Gpc
-    snr: float  # that it is to have
-    signal: Signal  # at 1 Gpc
+    member: Member
+    source: Source
+    signal: Signal  # at the source's own distance
     whitened: WhitenedSignal
-    failures: list[dict[str, Any]]
+    snr: float  # that it is to have, or that it has in the instrument's own noise if it `keeps_distance`
+    keeps_distance: bool
+    failures: list[dict[str, Any]] = field(default_factory=list)
+
+    def placed(self, noise: Noise) -> tuple[Signal, float]:
+        """The signal as it is to be added to this noise, and its SNR there."""
+        if self.keeps_distance:
+            return self.signal, noise.snr(self.signal)
+        return noise.at_snr(self.signal, self.snr), self.snr
+
+    def columns(self, snr: float, gain: float) -> dict[str, Any]:
+        """The source's keys, when its signal has been multiplied by `gain` and has this SNR."""
+        listed = {} if self.member.row is None else {"catalogue_row": self.member.row + 1}
+        return self.source.model_dump() | {"snr": snr, "distance_gpc": self.source.distance_gpc / gain} | listed
 
 
 @dataclass
@@ -52,24 +73,39 @@ class Injector:
     def noise_rng(self, split: str, index: int) -> np.random.Generator:
         return self._rng(split, index, _NOISE)
 
-    def source(self, split: str, index: int, attempt: int = 0) -> Source:
-        rng = self._rng(split, index, _FIRST_SOURCE + attempt)
-        return population_of(self.recipe).draw(self.recipe, rng, split == "train")
+    def member(self, split: str, index: int, attempt: int = 0) -> Member:
+        number = None if attempt else signals_among(index, self.recipe)
+        return draw_member(self.recipe, self._rng(split, index, _FIRST_SOURCE + attempt), split, number)
+
+    def simulated(self, member: Member, split: str, index: int) -> Injection:
+        """This very source, or a `SourceError`."""
+        signal = self.engine(source := member.source(self.recipe))
+        whitened, is_own = signal.whitened(self.recipe.instrument), self.recipe.distances == "auto"
+        if is_own and member.has_distance:
+            return Injection(member, source, signal, whitened, whitened.snr, True)
+        drawn = self._rng(split, index, _SNR).uniform(*self.recipe.snr)
+        return Injection(member, source, signal, whitened, member.keys.get("snr", drawn) if is_own else drawn, False)
 
     def injection(self, split: str, index: int) -> Injection:
-        """The row's signal. A source that has none is listed, and replaced by the next draw."""
+        """The row's signal. A source that has none is listed. It, or one below the cut, gives way to the next draw."""
         failures: list[dict[str, Any]] = []
-        for attempt in range(MOST_DRAWS):
-            source = self.source(split, index, attempt)
+        in_a_row = 0
+        for attempt in range(_MOST_FAINT_DRAWS):
+            member = self.member(split, index, attempt)
             try:
                 if (split, index, attempt) in self.fatal:
                     raise SourceError("it crashes or hangs its process every time")
                 self.announce((split, index, attempt))
-                signal = self.engine(source)
-                whitened = signal.whitened(self.recipe.instrument)
-                snr = self._rng(split, index, _SNR).uniform(*self.recipe.snr)
-                return Injection(source, snr, signal, whitened, failures)
+                injection, in_a_row = self.simulated(member, split, index), 0
+                if injection.snr >= self.recipe.snr_cut:
+                    return replace(injection, failures=failures)
             except SourceError as error:
-                row = sample_id(split, index)
-                failures.append({"sample_id": row, "source": source.model_dump(), "reason": str(error)})
-        raise UserError(f"prior: {MOST_DRAWS} sources in a row have no waveform. The last: {failures[-1]['reason']}")
+                listed = {} if member.row is None else {"catalogue_row": member.row + 1}
+                keys = {name: value for name, value in member.keys.items() if math.isfinite(value)}
+                failures.append({"sample_id": sample_id(split, index), "source": keys, "reason": str(error)} | listed)
+                if (in_a_row := in_a_row + 1) == MOST_DRAWS:
+                    what = "prior" if self.recipe.population == "paper" else self.recipe.population
+                    raise UserError(
+                        f"{what}: {MOST_DRAWS} sources in a row have no waveform. The last: {error}"
+                    ) from None
+        raise UserError(f"--snr-cut: none of {_MOST_FAINT_DRAWS} sources in a row reaches {self.recipe.snr_cut:g}")

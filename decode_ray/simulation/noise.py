@@ -14,6 +14,7 @@ from decode_ray.physics.noise import NOISE_UNIT, confusion_psd, noise_psd
 from decode_ray.physics.signal import Signal
 from decode_ray.physics.unequal_noise import relative_matrix
 from decode_ray.simulation import disturbances as extras
+from decode_ray.simulation.chirps import chirp_series
 from decode_ray.simulation.record import Record
 
 _RED_FLOOR_HZ = 1e-7  # red noise levels off here, so that a record's samples keep digits for the rest of the band
@@ -38,8 +39,8 @@ class Noise:
         self._simulation, self._disturbances, self._rng = simulation, disturbances, rng
         sampling, instrument = simulation.sampling, simulation.instrument
         self._white = white_noise(rng, sampling.samples, CPU)
-        if disturbances.modulated_foreground:
-            instrument = instrument.changed({"confusion": True})
+        if disturbances.modulated_foreground and not instrument.confusion:
+            instrument = instrument.changed({"confusion": True, "confusion_years": sampling.duration_years})
         self._instrument = instrument
         self._own, self._foreground = _spectra(sampling, instrument, disturbances.red_noise_hz)
         self._matrix = self._draw_matrix()
@@ -76,7 +77,7 @@ class Noise:
         return level
 
     def series(self) -> np.ndarray:
-        """A and E in fractional frequency, (2, samples) float64, with the glitches and binaries but not the gaps."""
+        """A and E in fractional frequency, (2, samples) float64, with glitches and other sources but no gaps."""
         settings, rng, sampling = self._disturbances, self._rng, self._simulation.sampling
         spectrum = scipy.fft.rfft(self._white)
         apart = self._instrument.confusion and (self._matrix is not None or settings.modulated_foreground)
@@ -93,11 +94,13 @@ class Noise:
             channels *= self._level
         if settings.glitches:
             channels += extras.glitch_series(sampling, self._instrument, 20 * 100 ** rng.random(settings.glitches), rng)
+        simulation = self._simulation.model_copy(update={"instrument": self._instrument})
         if settings.binaries:
             frequencies_hz = 4e-4 * 25 ** rng.random(settings.binaries)
             snrs = 7 * (200 / 7) ** rng.random(settings.binaries)
-            simulation = self._simulation.changed({"instrument.confusion": self._instrument.confusion})
             channels += extras.binary_series(simulation, frequencies_hz, snrs, rng)
+        if settings.massive_binaries or settings.stellar_binaries:
+            channels += chirp_series(simulation, settings.massive_binaries, settings.stellar_binaries, rng)
         return channels
 
     def snr(self, signal: Signal) -> float:

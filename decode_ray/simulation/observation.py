@@ -1,5 +1,7 @@
 """One observation in memory: any number of sources, added to noise."""
 
+import contextlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,14 +11,21 @@ import numpy as np
 from decode_ray.compute.device import get_device, to_host
 from decode_ray.compute.resampling import upsample
 from decode_ray.config.environment import own_environment
-from decode_ray.config.physics import YEAR_S, Source
+from decode_ray.config.physics import YEAR_S, Sampling, Source
 from decode_ray.config.settings import Settings
+from decode_ray.console import progress
 from decode_ray.errors import SourceError, UserError
 from decode_ray.physics.engines import make_engine
+from decode_ray.physics.populations import Member
 from decode_ray.physics.signal import Signal
 from decode_ray.physics.sources import parse_source
 from decode_ray.simulation.noise import Noise
+from decode_ray.simulation.own_noise import OwnNoise
 from decode_ray.simulation.record import Record
+
+type GivenSource = Source | Mapping[str, Any] | Member
+
+_MANY = 10  # sources, for which progress is shown
 
 
 @dataclass(frozen=True)
@@ -24,17 +33,21 @@ class Observation:
     """A simulated record, and the truth behind it.
 
     Attributes:
-        record: What the instrument gives, in fractional frequency.
+        record: What the instrument gives, in fractional frequency or in the unit of the record that was added to.
         signal: The sources' part of it, as a (2, samples) array. None if there are none.
         snr: The SNR of all the sources together, in this record's noise.
         sources: Each source's keys, with the `distance_gpc` that it was put at, its `snr`, and its `plunge_years`,
-            which is None if it outlasts the record.
+            which is None if it outlasts the record. A catalogue's row that could not be simulated has its `error`.
+        unit: The record's value for a fractional frequency of 1.
+        settings: Those that were used, which a record that was added to decides in part.
     """
 
     record: Record
     signal: np.ndarray | None
     snr: float
     sources: list[dict[str, Any]]
+    unit: float
+    settings: Settings
 
 
 def _added(total: Signal | None, signal: Signal) -> Signal:
@@ -48,12 +61,40 @@ def _added(total: Signal | None, signal: Signal) -> Signal:
     return Signal(first + second, unit, max(total.top_frequency_hz, signal.top_frequency_hz), signal.sampling)
 
 
+def _fitted(settings: Settings, record: Record, unit: float | None) -> tuple[Settings, OwnNoise]:
+    """The settings under which a signal can be added to this record, and its noise."""
+    if settings.disturbances.flat() != type(settings.disturbances)().flat():
+        raise UserError("--onto keeps the record's own noise, so it takes no disturbances")
+    if unit is not None and not 0 < unit < math.inf:
+        raise UserError(f"--unit must be a positive number, not {unit}")
+    samples = record.channels.shape[1]
+    step = 2 ** max(samples.bit_length() - 7, 0)  # a simulation's length is rounded down to a multiple of this
+    years = (-(-samples // step) * step + 0.5) * record.cadence_s / YEAR_S
+    try:
+        sampling = Sampling.parse({"duration_years": years, "cadence_s": record.cadence_s}, "its")
+        noise = OwnNoise(record, settings.instrument, unit)
+    except UserError as error:
+        raise UserError(f"--onto: {error}") from None
+    return settings.model_copy(update={"sampling": sampling, "instrument": noise.instrument}), noise
+
+
+def plunge_years(signal: Signal) -> float | None:
+    return signal.plunge_s / YEAR_S if signal.plunge_s < signal.sampling.duration_s else None
+
+
+def _own_snr(given: GivenSource) -> float | None:
+    """The SNR that a source's keys ask for, if they give it no distance."""
+    return given.keys.get("snr") if isinstance(given, Member) and not given.has_distance else None
+
+
 @own_environment()
 def observe(
-    sources: Source | Mapping[str, Any] | Sequence[Source | Mapping[str, Any]] = (),
+    sources: GivenSource | Sequence[GivenSource] = (),
     snr: float | None = None,
     no_noise: bool = False,
     settings: Settings | None = None,
+    onto: Record | None = None,
+    unit: float | None = None,
 ) -> Observation:
     """Simulate one observation in memory, as `simulate` does for a file.
 
@@ -62,32 +103,59 @@ def observe(
         snr: The SNR that each source is to have, which sets its distance.
         no_noise: Whether to leave the noise and the disturbances out.
         settings: Those of the sampling, the instrument, the waveform, the engine, the disturbances and the seed.
+        onto: A record to add the sources to, in place of simulated noise. Its first sample is their t = 0.
+        unit: That record's value for a fractional frequency of 1. By default it is told from the record's noise.
     """
     settings = settings or Settings()
-    given = sources if isinstance(sources, Sequence) else [sources]
-    parsed = [one if isinstance(one, Source) else parse_source(one, "source", settings.simulation) for one in given]
-    if not parsed and (no_noise or snr is not None):
-        raise UserError("--snr and --no-noise need a --source")
+    listed = [sources] if isinstance(sources, Source | Mapping | Member) else sources
+    given = [
+        parse_source(one, "source", settings.simulation, settings.cosmology) if isinstance(one, Mapping) else one
+        for one in listed
+    ]
+    if not given and (no_noise or snr is not None or onto is not None):
+        raise UserError("--snr, --no-noise and --onto need a --source")
     if snr is not None and not 0 < snr < 1e12:
         raise UserError(f"--snr must be a positive number, not {snr}")
-    noise = Noise(settings.simulation, settings.disturbances, np.random.default_rng(settings.seed))
-    if not parsed:
-        return Observation(noise.record(), None, 0.0, [])
+    if onto is None and unit is not None:
+        raise UserError("--unit needs --onto")
+    noise: Noise | OwnNoise
+    if onto is None:
+        noise = Noise(settings.simulation, settings.disturbances, np.random.default_rng(settings.seed))
+        unit, samples = 1.0, settings.sampling.samples
+    else:
+        settings, noise = _fitted(settings, onto, unit)
+        unit, samples = noise.unit, onto.channels.shape[1]
+    if not given:
+        return Observation(noise.record(), None, 0.0, [], unit, settings)
 
     # One signal takes less time on a CPU than a GPU takes to start, unless FEW and lisa-on-gpu make it.
     engine = make_engine(settings.simulation, get_device("auto" if settings.engine == "reference" else "cpu"))
     channels, total = np.zeros((2, settings.sampling.samples)), None
     rows: list[dict[str, Any]] = []
-    for number, source in enumerate(parsed, start=1):
-        try:
-            natural = engine(source)
-            signal = natural if snr is None else noise.at_snr(natural, snr)
-            placed = {"distance_gpc": source.distance_gpc * natural.unit / signal.unit, "snr": snr or noise.snr(signal)}
-        except SourceError as error:
-            raise (SourceError(f"source {number}: {error}") if len(parsed) > 1 else error) from None
-        plunge_years = signal.plunge_s / YEAR_S if signal.plunge_s < settings.sampling.duration_s else None
-        rows.append(source.model_dump() | placed | {"plunge_years": plunge_years})
-        channels += signal.channels()
-        total = _added(total, replace(signal, values=to_host(signal.values)).tapered() if len(parsed) > 1 else signal)
-    record = Record(channels, settings.sampling.cadence_s) if no_noise else noise.record(channels)
-    return Observation(record, channels, rows[0]["snr"] if total is None or len(rows) == 1 else noise.snr(total), rows)
+    with progress("Adding sources", len(given)) if len(given) > _MANY else contextlib.nullcontext(int) as show:
+        for number, one in enumerate(given, start=1):
+            try:
+                signal = engine(source := one.source(settings) if isinstance(one, Member) else one)
+                natural, wanted = noise.snr(signal), snr or _own_snr(one)
+                if wanted and not natural:
+                    raise SourceError("this source's signal lies wholly in gaps")
+            except SourceError as error:
+                if not isinstance(one, Member):
+                    raise (SourceError(f"source {number}: {error}") if len(given) > 1 else error) from None
+                keys = {name: value for name, value in one.keys.items() if math.isfinite(value)}
+                rows.append(keys | {"snr": None, "error": str(error)})
+                continue
+            signal = signal.scaled(gain := wanted / natural if wanted else 1.0)
+            placed = {"distance_gpc": source.distance_gpc / gain, "snr": wanted or natural}
+            rows.append(source.model_dump() | placed | {"plunge_years": plunge_years(signal)})
+            channels += signal.channels()
+            total = _added(
+                total, replace(signal, values=to_host(signal.values)).tapered() if len(given) > 1 else signal
+            )
+            show(number)
+    if total is None:
+        raise SourceError(f"none of the {len(rows)} sources can be simulated. The first: {rows[0]['error']}")
+    channels = channels[:, :samples] * unit if onto is not None else channels
+    start_s = 0.0 if onto is None else onto.start_s
+    record = Record(channels, settings.sampling.cadence_s, start_s) if no_noise else noise.record(channels)
+    return Observation(record, channels, rows[0]["snr"] if len(rows) == 1 else noise.snr(total), rows, unit, settings)

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from decode_ray.compute.device import CPU, Device
 from decode_ray.config.disturbances import Disturbances
 from decode_ray.config.settings import Recipe
-from decode_ray.simulation.injection import Injector
+from decode_ray.physics.signal import Signal
+from decode_ray.simulation.injection import Injection, Injector
 from decode_ray.simulation.noise import Noise
 from decode_ray.simulation.record import Record
 
@@ -65,31 +67,51 @@ def scenario_of(name: str, recipe: Recipe) -> Scenario:
     return Scenario("the disturbances in the settings", recipe.disturbances) if name == OWN else SCENARIOS[name]
 
 
-_injector = functools.lru_cache(maxsize=2)(Injector)
+@functools.lru_cache(maxsize=2)
+def injector_for(recipe: str, device: Device) -> Injector:
+    """Kept warm, by the recipe's JSON."""
+    return Injector(Recipe.model_validate_json(recipe), device)
 
 
-def scenario_record(recipe: Recipe, name: str, index: int, with_signal: bool) -> Record:
-    """Record `index` of a scenario. Its source is the same in each, and has its SNR in that record's own noise.
+def scenario_recipe(recipe: Recipe, name: str) -> Recipe:
+    return recipe.changed(scenario_of(name, recipe).changes)
 
-    In a record longer than the model's duration, the source is there for that duration, at the end.
+
+class Injected(NamedTuple):
+    record: Record
+    signal: Signal | None = None  # as it was added
+    snr: float = 0.0  # in the record's own noise
+    start_s: float = 0.0  # of the source's t = 0 in the record
+
+
+def with_source(recipe: Recipe, name: str, index: int, injection: Injection | None) -> Injected:
+    """Record `index` of a scenario, with this source in it.
+
+    In a record longer than the recipe's duration, the source is there for that duration, at the end.
     """
-    scenario = scenario_of(name, recipe)
-    recipe = recipe.changed(scenario.changes)
-    rng = np.random.default_rng([recipe.seed, [*SCENARIOS, OWN].index(name), index, with_signal])
+    scenario, recipe = scenario_of(name, recipe), scenario_recipe(recipe, name)
+    rng = np.random.default_rng([recipe.seed, [*SCENARIOS, OWN].index(name), index, injection is not None])
     sampling = recipe.sampling
     samples = round(scenario.length * sampling.samples)
     whole = recipe.simulation.changed({"sampling.duration_years": sampling.duration_years * max(1, scenario.length)})
     noise = Noise(whole, scenario.disturbances, rng)
     if samples < sampling.samples:
         noise.lost = np.arange(sampling.samples) >= samples
-    signals = None
+    signal, signals, snr, before = None, None, 0.0, max(samples - sampling.samples, 0)
+    if injection is not None and not before:
+        signal, snr = injection.placed(noise)
+        signals = signal.channels()
+    elif injection is not None:
+        snr = injection.snr
+        signal = injection.signal.tapered().scaled(scenario.disturbances.step * snr / injection.whitened.snr)
+        signals = np.pad(signal.channels(), [(0, 0), (before, 0)])
+    record = Record(noise.record(signals).channels[:, :samples], sampling.cadence_s)
+    return Injected(record, signal, snr, before * sampling.cadence_s)
+
+
+def scenario_record(recipe: Recipe, name: str, index: int, with_signal: bool) -> Record:
+    """Record `index` of a scenario. Its source is the same in each, and has its SNR in that record's own noise."""
+    injection = None
     if with_signal:
-        injection = _injector(recipe).injection("test", index)
-        if samples <= sampling.samples:
-            signals = noise.at_snr(injection.signal, injection.snr).channels()
-        else:
-            late = injection.signal.tapered().scaled(
-                scenario.disturbances.step * injection.snr / injection.whitened.snr
-            )
-            signals = np.pad(late.channels(), [(0, 0), (samples - sampling.samples, 0)])
-    return Record(noise.record(signals).channels[:, :samples], sampling.cadence_s)
+        injection = injector_for(scenario_recipe(recipe, name).model_dump_json(), CPU).injection("test", index)
+    return with_source(recipe, name, index, injection).record

@@ -14,7 +14,7 @@ from decode_ray.config.base import flatten
 from decode_ray.config.settings import Counts, Recipe
 from decode_ray.config.user_code import Files
 from decode_ray.errors import UserError
-from decode_ray.features.samples import signals_among
+from decode_ray.simulation.injection import signals_among
 from decode_ray.storage.attachments import read_files, stored_versions
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.provenance import check_format

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from decode_ray.config.laws import functions_in
 from decode_ray.config.physics import BUILT_IN_ORBITS
 from decode_ray.config.settings import Counts, Recipe
 from decode_ray.errors import RunError, UserError
@@ -21,12 +22,14 @@ def input_files(recipe: Recipe) -> dict[str, Path]:
     """The user's own files that the rows depend on, by setting."""
     custom, orbit = recipe.waveform.custom or "", recipe.instrument.orbit
     named = [("waveform.custom", custom), ("waveform.custom", custom.rpartition(":")[0])]
-    named += [("waveform.kerr_tables", recipe.waveform.kerr_tables or "")]
+    named += [("waveform.kerr_tables", recipe.waveform.kerr_tables or ""), ("population", recipe.catalogue or "")]
+    named += [("instrument.noise_file", recipe.instrument.noise_file or "")]
+    named += [(f"laws {spec}", spec.rpartition(":")[0]) for spec in functions_in(recipe.laws)]
     named += [] if orbit in BUILT_IN_ORBITS else [("instrument.orbit", orbit)]
     return {setting: file for setting, path in named if (file := Path(path).expanduser()).is_file()}
 
 
-def _digests(recipe: Recipe) -> dict[str, str]:
+def input_digests(recipe: Recipe) -> dict[str, str]:
     return {setting: hashlib.sha256(path.read_bytes()).hexdigest() for setting, path in input_files(recipe).items()}
 
 
@@ -35,7 +38,7 @@ class DatasetWriter:
 
     def __init__(self, folder: Folder, recipe: Recipe, counts: Counts) -> None:
         self.folder, self.recipe, self.counts = folder, recipe, counts
-        self._inputs, self.files = _digests(recipe), current_files(recipe.features)
+        self._inputs, self.files = input_digests(recipe), current_files(recipe.features)
         self.finished = Counts(train=0, validation=0, test=0)  # what the last manifest vouches for
         self._manifest: dict[str, Any] = {}
         if folder.has(MANIFEST):

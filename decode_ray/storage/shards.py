@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from decode_ray.config.physics import Source
 from decode_ray.errors import UserError
+from decode_ray.physics.catalogue import Catalogue
 from decode_ray.storage.folder import Folder
 
 _NAME = re.compile(r"(train|validation|test)/part-(\d{9})-(\d{9})\.parquet")
@@ -44,17 +45,29 @@ class Shard(NamedTuple):
         return self.stop - self.start
 
 
-def write_shard(folder: Folder, shard: Shard, rows: Sequence[dict[str, Any]], notes: dict[str, Any]) -> None:
-    """Store `rows`, with `notes` in the footer, where a resumed run finds them again."""
+def write_shard(
+    folder: Folder,
+    shard: Shard,
+    rows: Sequence[dict[str, Any]],
+    notes: dict[str, Any],
+    catalogue: Catalogue | None = None,
+) -> None:
+    """Store `rows` and their `catalogue`'s extra columns. `notes` go in the footer, where a resumed run finds them."""
     batch = pa.RecordBatch.from_pylist(rows, SCALARS)
     for name, value in rows[0].items():
         if isinstance(value, np.ndarray):
             tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.stack([row[name] for row in rows]))
             batch = batch.append_column(name, tensors)
+    table = pa.table(batch)
+    if catalogue is not None:
+        numbers = [row.get("catalogue_row") for row in rows]
+        table = table.append_column("catalogue_row", pa.array(numbers, pa.int64()))
+        carried = catalogue.carried([number and number - 1 for number in numbers], table.column_names)
+        table = pa.table(table.columns + carried.columns, table.column_names + carried.column_names)
     sink = pa.BufferOutputStream()
     options = {"compression": "none", "use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
-    with pq.ParquetWriter(sink, batch.schema, **options) as writer:
-        writer.write_batch(batch)
+    with pq.ParquetWriter(sink, table.schema, **options) as writer:
+        writer.write_table(table)
         writer.add_key_value_metadata({_NOTES: json.dumps(notes)})
     folder.write(shard.name, sink.getvalue())
 

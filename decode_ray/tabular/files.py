@@ -12,7 +12,7 @@ from decode_ray.errors import UserError
 from decode_ray.tabular.names import Vocabulary
 from decode_ray.tabular.npy import open_npy, open_npz
 from decode_ray.tabular.parquet import open_parquet
-from decode_ray.tabular.table import Chunks, Table, damage_reported
+from decode_ray.tabular.table import Chunks, Table, damage_reported, table_of_array, table_of_columns
 from decode_ray.tabular.text import read_columns, read_dialect
 
 MAX_TEXT_BYTES = 64 * 10**9  # np.savetxt spends about 100 bytes on t, X, Y, Z
@@ -54,6 +54,20 @@ def _open_text(path: Path, stack: ExitStack, words: Vocabulary) -> Table:
         return ([chunk[used.index(column)] for column in columns] for chunk in kept())
 
     return Table("text", dialect.names, read, None, unnamed=dialect.unnamed)
+
+
+def datasets_in(file: h5py.File) -> dict[str, h5py.Dataset]:
+    names: list[str] = []
+    file.visit(names.append)
+    return {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
+
+
+def table_in_hdf5(file: h5py.File, words: Vocabulary) -> Table:
+    """A file's one table, or its arrays as columns, in whatever group."""
+    arrays = datasets_in(file)
+    if len(arrays) == 1:
+        return table_of_array(arrays.popitem()[1], "HDF5", words)
+    return table_of_columns(arrays, "HDF5", words)
 
 
 def open_table(path: Path, stack: ExitStack, words: Vocabulary, in_hdf5: Callable[[h5py.File], Table]) -> Table:

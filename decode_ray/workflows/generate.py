@@ -4,20 +4,23 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from decode_ray.compute.device import has_cupy
 from decode_ray.config.environment import own_environment
 from decode_ray.config.settings import Recipe, Settings
 from decode_ray.console import say
-from decode_ray.distributed.capacity import actor_pool, check_visible
+from decode_ray.distributed.capacity import actor_pool, check_inputs_visible, check_visible
 from decode_ray.distributed.connection import connected
 from decode_ray.distributed.generation import fill
 from decode_ray.features.sets import current_files, input_shapes
+from decode_ray.physics.noise import noise_psd
 from decode_ray.physics.orbits import load_orbits
-from decode_ray.physics.populations import population_of
+from decode_ray.physics.populations import check_population
 from decode_ray.physics.strain.forms import MARGIN_S
 from decode_ray.physics.waveforms import check_family
 from decode_ray.storage.dataset import Dataset
-from decode_ray.storage.dataset_writer import DatasetWriter, input_files
+from decode_ray.storage.dataset_writer import DatasetWriter
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.lock import locked
 
@@ -25,13 +28,19 @@ SECTIONS = ("recipe", "counts", "resources")
 RESUMES = True
 
 
-def check_inputs(recipe: Recipe) -> None:
-    """Refuse, before any work, a recipe whose sources, files or functions cannot serve."""
-    if recipe.signal_fraction:
-        population_of(recipe).check(recipe)
-    input_shapes(recipe.preprocessing(current_files(recipe.features)))
-    load_orbits(recipe.instrument, recipe.sampling.duration_s + MARGIN_S)
+def check_sources(recipe: Recipe) -> None:
+    """Refuse, before any work, a population, a waveform or an instrument that cannot serve."""
     check_family(recipe.simulation)
+    if recipe.signal_fraction:
+        check_population(recipe)
+    load_orbits(recipe.instrument, recipe.sampling.duration_s + MARGIN_S)
+    noise_psd(np.array([1e-3]), recipe.instrument)
+
+
+def check_inputs(recipe: Recipe) -> None:
+    """As `check_sources`, and features whose files or functions cannot serve."""
+    check_sources(recipe)
+    input_shapes(recipe.preprocessing(current_files(recipe.features)))
 
 
 @own_environment()
@@ -54,13 +63,16 @@ def generate(out: str | Path, settings: Settings | None = None) -> dict[str, Any
             with connected(settings.resources):
                 actor_pool(settings.resources.changed({"workers": settings.resources.workers or 1}), has_cupy())
                 check_visible(folder)
-                for file in input_files(writer.recipe).values():
-                    check_visible(Folder.at(file.parent), file.name)
+                check_inputs_visible(writer.recipe)
                 for name in writer.begin():
                     say(f"{name} was damaged, and will be made again")
                 new_rows = sum(gap.rows for gap in writer.gaps())
                 writer.finish(fill(writer, settings.resources))
     manifest = Dataset.open(folder).manifest
+    for row, reason in {
+        one["catalogue_row"]: one["reason"] for one in manifest["failures"] if "catalogue_row" in one
+    }.items():
+        say(f"Row {row} of {settings.population} cannot be simulated, and another took its place: {reason}")
     return {
         "data": str(folder),
         "samples": sum(manifest["counts"].values()),

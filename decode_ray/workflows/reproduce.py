@@ -10,7 +10,7 @@ from decode_ray.config.environment import own_environment
 from decode_ray.config.settings import GRID_LENGTHS, Recipe, Settings, load_settings
 from decode_ray.detection.networks.tcn import TCN
 from decode_ray.distributed.connection import connected
-from decode_ray.distributed.injections import TestSet
+from decode_ray.distributed.trials import Study
 from decode_ray.features.samples import SampleMaker
 from decode_ray.features.sets.spectrum import log_grid_hz
 from decode_ray.reporting import paper
@@ -63,7 +63,7 @@ def _train_all(out: Folder, settings: Settings, sizes: list[int]) -> dict[str, F
     return models
 
 
-def _test_sets(recipe: Recipe, quick: bool) -> dict[str, TestSet]:
+def _test_sets(recipe: Recipe, quick: bool) -> dict[str, Study]:
     many, some, few = (100, 20, 6) if quick else (5000, 2000, 500)
     tests = {sets.NOISE: sets.noise(recipe, 2 * many)}
     tests |= {

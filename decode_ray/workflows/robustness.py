@@ -7,17 +7,13 @@ from typing import Any
 from decode_ray.config.environment import own_environment
 from decode_ray.config.settings import Settings
 from decode_ray.detection.scan import check_resolution
-from decode_ray.distributed.record_maker import Case
-from decode_ray.distributed.records import score_records
+from decode_ray.distributed.campaigns import run_studies
+from decode_ray.distributed.trials import Study, is_detected
 from decode_ray.errors import UserError
 from decode_ray.evaluation.rates import proportion
 from decode_ray.simulation.scenarios import OWN, SCENARIOS, scenario_of
-from decode_ray.storage.dataset import digest
-from decode_ray.storage.detectors import load_detector
 from decode_ray.storage.folder import Folder
-from decode_ray.storage.model import read_description
-from decode_ray.storage.provenance import PHYSICS_VERSION, library_versions
-from decode_ray.workflows.models import Model, opened
+from decode_ray.workflows.models import Model, load_model
 
 SECTIONS = ("disturbances", "resources")
 COLUMNS = ("name", "case", "false_alarms", "tpr", "no_verdict")
@@ -60,37 +56,22 @@ def robustness(
     cases = cases or (list(SCENARIOS) if settings.has_ideal_noise else [OWN])
     if unknown := [name for name in cases if name not in (*SCENARIOS, OWN)]:
         raise UserError(f"--cases: {unknown[0]} is not one of {', '.join(SCENARIOS)}")
-    with opened(model) as folder:
-        detector, weights = load_detector(folder, trust_code, name=model), read_description(folder)["weights_sha256"]
+    detector = load_model(model, trust_code)
     detector.card.check_trust(trust_code, model, makes_signals=True)
     check_resolution(detector, fpr)
     recipe = detector.card.recipe.changed(
-        {"seed": seed, "snr": _SNR, "noise": "auto", "disturbances": settings.disturbances.flat()}
+        {"seed": seed, "snr": _SNR, "distances": "snr", "noise": "auto", "disturbances": settings.disturbances.flat()}
     )
-
-    kept = None if out is None else Folder.for_output(out)
-    file = f"scores-{digest([weights, recipe.flat(), PHYSICS_VERSION, library_versions()['decode-ray']])}.json"
-    stored = kept.read_json(file)["scores"] if kept and kept.has(file) else []
-    scores: dict[Case, list[float]] = {(name, index, kind): windows for name, index, kind, windows in stored}
-
-    def save(new: dict[Case, list[float]]) -> None:
-        scores.update(new)
-        if kept:
-            kept.write_json(file, {"scores": [[*case, windows] for case, windows in scores.items()]})
-
-    counts, names = {False: records, True: signals}, list(dict.fromkeys(cases))
-    wanted = [(name, index, kind) for name in names for kind, count in counts.items() for index in range(count)]
-    missing = [case for case in wanted if case not in scores]
-    score_records(detector, recipe, missing, settings.resources, "Scoring", save)
+    studies = {name: Study(recipe, name, signals, records) for name in cases}
+    outcomes = run_studies(studies, detector, None if out is None else Folder.for_output(out), settings.resources)
 
     def row(name: str) -> dict[str, Any]:
-        noise, sources = ([scores[name, index, kind] for index in range(count)] for kind, count in counts.items())
-        rates = {}
-        for key, part in (("false_alarms", noise), ("tpr", sources)):
-            found = sum(detector.false_alarm_probability(max(one), len(one)) <= fpr for one in part if one)
-            rates[key] = proportion(found, len(part))._asdict()
-        return (
-            {"name": name, "case": scenario_of(name, recipe).text} | rates | {"no_verdict": (noise + sources).count([])}
-        )
+        sources, noise = outcomes[name]
+        rates = {
+            key: proportion(sum(is_detected(detector, one, fpr) for one in part), len(part))._asdict()
+            for key, part in (("false_alarms", noise), ("tpr", sources))
+        }
+        unjudged = sum(one["score"] is None for one in sources + noise)
+        return {"name": name, "case": scenario_of(name, recipe).text} | rates | {"no_verdict": unjudged}
 
-    return [row(name) for name in names]
+    return [row(name) for name in studies]

@@ -5,7 +5,7 @@ from typing import Any
 
 from decode_ray.config.environment import own_environment
 from decode_ray.config.settings import Settings
-from decode_ray.distributed.injections import Scorer
+from decode_ray.distributed.campaigns import Scorer
 from decode_ray.errors import UserError
 from decode_ray.features.sets import version
 from decode_ray.features.tracks import loudest_track

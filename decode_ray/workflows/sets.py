@@ -1,19 +1,18 @@
 """What the two studies share: their test sets, and the scoring of them."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import safetensors.numpy
+import numpy as np
 import torch
 
 from decode_ray.config.settings import Recipe, Resources
 from decode_ray.detection.detector import Detector
-from decode_ray.distributed.injections import Scorer, TestSet, score_sets
+from decode_ray.distributed.campaigns import Scorer, identity_of, run_studies
+from decode_ray.distributed.trials import Row, Study
 from decode_ray.evaluation.efficiency import SOURCE_COLUMNS, Scored
 from decode_ray.evaluation.rates import summarise
-from decode_ray.storage.detectors import pack
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.provenance import PICTURE_MARK
 
@@ -29,31 +28,39 @@ def snr_name(snr: tuple[float, float]) -> str:
     return f"SNR {snr[0]:g}–{snr[1]:g}"
 
 
-def signals(recipe: Recipe, rows: int, *changes: Mapping[str, Any]) -> TestSet:
-    return TestSet(recipe.changed({"signal_fraction": 1}, *changes), rows)
+def signals(recipe: Recipe, rows: int, *changes: Mapping[str, Any]) -> Study:
+    return Study(recipe.changed({"signal_fraction": 1, "distances": "snr"}, *changes), None, rows, 0)
 
 
-def noise(recipe: Recipe, rows: int) -> TestSet:
+def noise(recipe: Recipe, rows: int) -> Study:
     """Under another seed, or each noise record would also lie under one of the signals."""
-    return TestSet(recipe.changed({"signal_fraction": 0, "seed": recipe.seed + 2**40}), rows)
+    return Study(recipe.changed({"signal_fraction": 0, "seed": recipe.seed + 2**40}), None, 0, rows)
 
 
 def model_scorer(detector: Detector, resources: Resources) -> Scorer:
-    weights = hashlib.sha256(safetensors.numpy.save(pack(detector)[1])).hexdigest()
+    identity = identity_of(detector)
     if torch.cuda.is_available() and resources.gpus != 0:
         detector.network.cuda()
-    return Scorer(detector.card.network.column, detector.score, weights)
+    return Scorer(detector.card.network.column, detector.score, identity)
 
 
 def score(
-    sets: Mapping[str, TestSet], scorers: Mapping[str, Scorer], out: Folder, resources: Resources
+    sets: Mapping[str, Study], scorers: Mapping[str, Scorer], out: Folder, resources: Resources
 ) -> dict[str, dict[str, Scored]]:
     """Each scorer's results on each set of signals, against the one set of `NOISE`."""
-    columns = score_sets(sets, scorers, out / "scores", resources)
+    outcomes = run_studies(sets, scorers, out, resources)
+
+    def column(rows: list[Row], name: str) -> np.ndarray:
+        return np.array([row[name] for row in rows])
+
     return {
         label: {
-            name: Scored(values[label], columns[NOISE][label], {key: values[key] for key in SOURCE_COLUMNS})
-            for name, values in columns.items()
+            name: Scored(
+                column(sources, label),
+                column(outcomes[NOISE].noise, label),
+                {key: column(sources, key) for key in SOURCE_COLUMNS},
+            )
+            for name, (sources, _) in outcomes.items()
             if name != NOISE
         }
         for label in scorers

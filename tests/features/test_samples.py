@@ -10,9 +10,10 @@ from decode_ray.config.physics import Source
 from decode_ray.config.settings import load_settings
 from decode_ray.errors import UserError
 from decode_ray.features.examination import examine
-from decode_ray.features.samples import SampleMaker, has_signal, signals_among
+from decode_ray.features.samples import SampleMaker, has_signal
 from decode_ray.features.sets.spectrum import log_grid_hz, on_log_grid, relative_amplitude, welch
 from decode_ray.physics.noise import coloured, noise_psd
+from decode_ray.simulation.injection import signals_among
 from decode_ray.simulation.noise import Noise
 
 RECIPE = load_settings("paper", {"sampling.duration_years": 0.02}).recipe
@@ -103,7 +104,7 @@ def test_classes_are_balanced_at_any_count(rows, fraction):
 
 def test_extra_light_holes_go_to_training_alone():
     maker = SampleMaker(RECIPE.changed({"extra_light_holes": 0.5}))
-    train, test = (np.log10([maker.source(split, k, 0).mass_msun for k in range(600)]) for split in ("train", "test"))
+    train, test = (np.log10([maker.member(split, k).keys["mass_msun"] for k in range(600)]) for split in ("train", "test"))
     assert stats.kstest(test, "uniform", (5, 3)).pvalue > 0.01
     assert np.mean(train < 6) == pytest.approx(2 / 3, abs=0.06)
 

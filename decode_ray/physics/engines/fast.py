@@ -27,7 +27,7 @@ class FastEngine:
     def respond(self, waveform: Strain, source: Source) -> Signal:
         """The signal of any waveform that arrives from the source's direction."""
         sampling = self._simulation.sampling
-        top_hz = band_limit_hz(waveform.top_frequency_hz, sampling)
+        top_hz = band_limit_hz(waveform.top_frequency_hz, sampling, self._response.period_s)
         decimation = decimation_for(top_hz, sampling)
         cadence_s = sampling.cadence_s * decimation
         wide = top_hz * cadence_s > PASSBAND

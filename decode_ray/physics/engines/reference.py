@@ -41,7 +41,7 @@ class ReferenceEngine:
     def __call__(self, source: Source) -> Signal:
         source, sampling, xp = regular(source), self._simulation.sampling, self._device.xp
         waveform = make_waveform(source, self._simulation)
-        top_hz = band_limit_hz(waveform.top_frequency_hz, sampling)
+        top_hz = band_limit_hz(waveform.top_frequency_hz, sampling, self._orbits.period_s)
         # Below a cadence of 20 s, lisa-on-gpu's empty ends fit in `EMPTY_START_S`.
         rate = max(1 if top_hz * sampling.cadence_s < _LAGRANGE_PASSBAND else 2, math.ceil(sampling.cadence_s / 20))
         cadence_s, samples = self._grid(rate)

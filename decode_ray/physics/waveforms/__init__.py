@@ -4,9 +4,11 @@ from typing import Protocol, runtime_checkable
 
 from decode_ray.config import parts
 from decode_ray.config.physics import Plunge, Simulation, Source
+from decode_ray.errors import SourceError
 from decode_ray.physics.strain.forms import MARGIN_S, Strain
 
-type Orbit = tuple[float, float, float]  # p, e and Y
+# p, e and Y. A family that `STARTS_LATE` may add the `start_years` at which the source has them.
+type Orbit = tuple[float, ...]
 
 
 class Family(Protocol):
@@ -43,4 +45,7 @@ def check_family(simulation: Simulation) -> None:
 
 def make_waveform(source: Source, simulation: Simulation) -> Strain:
     """The source's waveform in the family that `simulation` names, for a little longer than the record."""
-    return family_of(simulation).waveform(source, simulation.sampling.duration_s + MARGIN_S, simulation)
+    family = family_of(simulation)
+    if source.start_years and not getattr(family, "STARTS_LATE", False):
+        raise SourceError(f"the {simulation.waveform.family} waveform starts at t = 0, so start_years must be 0")
+    return family.waveform(source, simulation.sampling.duration_s + MARGIN_S, simulation)

@@ -1,19 +1,24 @@
 """The adiabatic Teukolsky waveform of an eccentric, inclined inspiral into a spinning black hole."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from decode_ray.config.physics import YEAR_S, Plunge, Simulation, Source
+from decode_ray.config.physics import DAY_S, YEAR_S, Plunge, Simulation, Source
+from decode_ray.errors import SourceError
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
 from decode_ray.physics.frames import spin_frame
 from decode_ray.physics.inclination import x_of_y, y_of_x
 from decode_ray.physics.kerr.amplitudes import Harmonics, harmonics, seen_from
+from decode_ray.physics.kerr.coordinates import MOST_ECCENTRICITY
 from decode_ray.physics.kerr.radial_cycle import radial_cycle, radial_rates
 from decode_ray.physics.kerr.tables import Tables, load_tables
 from decode_ray.physics.kerr.trajectory import Trajectory, check_shape, evolve, plunge_p
 from decode_ray.physics.strain.forms import ModeSum, fade_s
 from decode_ray.physics.waveforms import Orbit
+
+STARTS_LATE = True
 
 _INTERPOLATION_ERROR = 2e-5  # as a share of the signal's power
 
@@ -23,7 +28,7 @@ def check(simulation: Simulation) -> None:
 
 
 def trajectory(source: Source, duration_s: float, tables: Tables | None = None) -> Trajectory:
-    """The source's orbit from t = 0 to `duration_s` or the plunge."""
+    """The source's orbit from its start, for `duration_s` or to the plunge."""
     check_shape(source.spin, source.e0)
     x = x_of_y(source.spin, source.p0, source.e0, source.y0)
     masses = source.mass_msun, source.compact_mass_msun
@@ -78,9 +83,22 @@ def _joined(snapshots: list[Harmonics]) -> tuple[np.ndarray, np.ndarray]:
     return (np.array(np.unravel_index(present, shape)) + lowest).T, amplitudes
 
 
+def _delayed(modes: ModeSum, start_s: float) -> ModeSum:
+    """Silent until `start_s`, and then fading in over a day."""
+    ramp_s, (first, second) = min(DAY_S, modes.knots_s[1] / 2), modes.amplitudes[:2]
+    knots_s = np.concatenate([[0], start_s + np.array([0, ramp_s, *modes.knots_s[1:]])])
+    opening = [0 * first, 0 * first, first + np.float32(ramp_s / modes.knots_s[1]) * (second - first)]
+    amplitudes = np.vstack([*opening, modes.amplitudes[1:]])
+    return replace(
+        modes, knots_s=knots_s, phases=lambda times_s: modes.phases(times_s - start_s), amplitudes=amplitudes
+    )
+
+
 def waveform(source: Source, duration_s: float, simulation: Simulation) -> ModeSum:
-    tables = load_tables(simulation.waveform.kerr_tables)
-    path, total_msun = trajectory(source, duration_s, tables), source.mass_msun + source.compact_mass_msun
+    tables, start_s = load_tables(simulation.waveform.kerr_tables), source.start_years * YEAR_S
+    if start_s > simulation.sampling.duration_s - DAY_S:
+        raise SourceError(f"it comes within the kerr waveform's range only after {source.start_years:.3g} years")
+    path, total_msun = trajectory(source, duration_s - start_s, tables), source.mass_msun + source.compact_mass_msun
     u, v, k = spin_frame(source)
     theta, phi = math.acos(min(max(k[2], -1), 1)), math.atan2(k[1], k[0])
     steps = _knots(path, source.spin)
@@ -97,14 +115,16 @@ def waveform(source: Source, duration_s: float, simulation: Simulation) -> ModeS
     unit = source.mass_msun * source.compact_mass_msun / total_msun * SUN_MASS_S / (source.distance_gpc * GPC_S)
     last_period_s = math.tau * total_msun * SUN_MASS_S / radial_rates(*orbits[-1])[0, 1]
     fading_s = fade_s(last_period_s) if path.plunges else 0.0
-    return ModeSum(knots_s, path.phases, numbers, amplitudes, unit, fading_s)
+    modes = ModeSum(knots_s, path.phases, numbers, amplitudes, unit, fading_s)
+    return _delayed(modes, start_s) if start_s else modes
 
 
 def start(source: Source, plunge: Plunge, simulation: Simulation) -> Orbit:
+    """Followed backwards, a fast inspiral leaves the range of eccentricity. It then starts where it enters it."""
     spin, e, x = source.spin, plunge.e_plunge, plunge.x_plunge
     check_shape(spin, e)
     masses, tables = (source.mass_msun, source.compact_mass_msun), load_tables(simulation.waveform.kerr_tables)
     path = evolve(*masses, spin, plunge_p(spin, e, x), e, x, -plunge.plunge_years * YEAR_S, tables)
-    path.check_range()
     p, e, x = path.orbit(np.array([path.end_s]))[:, 0].tolist()
-    return p, e, y_of_x(spin, p, e, min(max(x, -1), 1))
+    e, start_years = min(e, MOST_ECCENTRICITY), (plunge.plunge_years + path.end_s / YEAR_S) * path.leaves_range
+    return p, e, y_of_x(spin, p, e, min(max(x, -1), 1)), start_years

@@ -18,13 +18,15 @@ from decode_ray.storage.observations.timegrid import Grid, fit_grid
 from decode_ray.tabular.files import open_table, recognise
 from decode_ray.tabular.table import Table, table_of_columns
 
+_COARSEST_S = 60.0
 
-def read_observation(path: str | Path, cadence_s: float = 15.0, streams: Sequence[str] = ()) -> Record:
+
+def read_observation(path: str | Path, cadence_s: float | None = 15.0, streams: Sequence[str] = ()) -> Record:
     """Read TDI A and E from a file. One that cannot be used raises `UserError`, which names the cause but not the path.
 
     Args:
         path: HDF5, npy, npz, Parquet or text, whatever it is called.
-        cadence_s: The time between the record's samples. A finer file is filtered and resampled.
+        cadence_s: The time between the record's samples. A finer file is filtered and resampled. None keeps the file's.
         streams: The groups to add up, in an HDF5 file that keeps each source and each noise apart.
     """
     path, streams = Path(path).expanduser(), [streams] if isinstance(streams, str) else streams
@@ -51,7 +53,8 @@ def record_from_columns(columns: Mapping[str, np.ndarray], cadence_s: float = 15
     return _record(table_of_columns(arrays, "columns", VOCABULARY), cadence_s)
 
 
-def _record(table: Table, cadence_s: float) -> Record:
+def _record(table: Table, wanted_s: float | None) -> Record:
+    cadence_s = _COARSEST_S if wanted_s is None else wanted_s
     if not 0 < cadence_s < np.inf:
         raise UserError(f"cadence_s must be positive, not {cadence_s}")
     columns = find_channels(table.names)
@@ -64,6 +67,7 @@ def _record(table: Table, cadence_s: float) -> Record:
             columns["t"] = find_time(table.names)
             grid = fit_grid((times for (times,) in table.chunks([columns["t"]])), table.rows, cadence_s)
         check_sampling(grid.step_s, grid.size, cadence_s)
+        cadence_s = wanted_s or grid.step_s
         channels = resample(stream_channels(table, columns, grid), grid.size, cadence_s / grid.step_s)
     return Record(channels, float(cadence_s), grid.start_s, table.layout)
 

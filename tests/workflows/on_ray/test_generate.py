@@ -107,7 +107,7 @@ def wave(source, t):
 
 
 def test_sources_that_crash_or_hang_an_actor_are_redrawn_and_listed(cluster, settings, tmp_path):
-    crashes, hangs = (SampleMaker(settings.recipe).source("train", index, 0).mass_msun for index in (2, 6))
+    crashes, hangs = (SampleMaker(settings.recipe).member("train", index).keys["mass_msun"] for index in (2, 6))
     (tmp_path / "faulty.py").write_text(FAULTY.format(crashes=crashes, hangs=hangs))
     changes = {
         "waveform": {"family": "custom", "custom": f"{tmp_path}/faulty.py:wave"},

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from decode_ray.errors import UserError
-from decode_ray.tabular.files import open_table
+from decode_ray.tabular.files import open_table, table_in_hdf5
 from decode_ray.tabular.names import Vocabulary
-from decode_ray.tabular.table import Table, table_of_array, table_of_columns
 
 # Names are compared in lower case, without spaces, underscores, quotes or a bracketed unit.
 COLUMN_NAMES = {
@@ -27,7 +25,7 @@ def read_strain(path: Path, _version: tuple[int, int]) -> tuple[np.ndarray, floa
     """h₊ + i h× and its cadence. `_version` makes the cache miss when the file changes."""
     try:
         with ExitStack() as stack:
-            table = open_table(path, stack, _WORDS, _in_hdf5)
+            table = open_table(path, stack, _WORDS, functools.partial(table_in_hdf5, words=_WORDS))
             columns = np.hstack([np.empty((3, 0)), *table.chunks(_find_columns(table.names))])
         times_s, plus, cross = columns = columns[:, ~np.isnan(columns).all(axis=0)]  # without its empty rows
         if len(times_s) < 2:
@@ -40,15 +38,6 @@ def read_strain(path: Path, _version: tuple[int, int]) -> tuple[np.ndarray, floa
     except UserError as error:
         raise UserError(f"custom waveform {path}: {error}") from error
     return plus + 1j * cross, float(step_s)
-
-
-def _in_hdf5(file: h5py.File) -> Table:
-    names: list[str] = []
-    file.visit(names.append)
-    arrays = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
-    if len(arrays) == 1:
-        return table_of_array(arrays.popitem()[1], "HDF5", _WORDS)
-    return table_of_columns(arrays, "HDF5", _WORDS)
 
 
 def _positional_names(width: int) -> list[str]:

@@ -1,0 +1,121 @@
+"""A whole population in one record: summed on the pool of actors, searched once, and matched to the tracks."""
+
+import functools
+import itertools
+import json
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from decode_ray.compute.device import get_device
+from decode_ray.config.settings import Recipe, Resources
+from decode_ray.console import progress
+from decode_ray.detection.detector import Detector
+from decode_ray.distributed.campaigns import identity_of, key_of
+from decode_ray.distributed.capacity import check_inputs_visible
+from decode_ray.distributed.connection import connected
+from decode_ray.distributed.pool import persist
+from decode_ray.distributed.trials import FAILED, INJECTED, Row, described, judged, listed
+from decode_ray.errors import SourceError
+from decode_ray.evaluation.matching import LEAST_TRACK_SNR, snr_on_track
+from decode_ray.simulation.injection import Injector
+from decode_ray.simulation.noise import Noise
+from decode_ray.simulation.record import Record
+from decode_ray.storage.folder import Folder
+
+_SOURCES_PER_TASK = 25
+_SAVE_EVERY_S = 20.0
+
+
+def _noise(recipe: Recipe) -> Noise:
+    return Noise(recipe.simulation, recipe.disturbances, np.random.default_rng(recipe.seed))
+
+
+class _Adder:
+    def __init__(self, recipe: Recipe, on_gpu: bool) -> None:
+        self._recipe, self._noise = recipe, _noise(recipe)
+        self._injector = Injector(recipe, get_device("gpu" if on_gpu else "cpu"))
+
+    def __call__(self, indices: Sequence[int]) -> tuple[list[Row], np.ndarray]:
+        """Each source's row, and the sum of their A and E."""
+        rows, channels = [], np.zeros((2, self._recipe.sampling.samples))
+        for index in indices:
+            member = self._injector.member("test", index)
+            try:
+                injection = self._injector.simulated(member, "test", index)
+                signal, snr = injection.placed(self._noise)
+            except SourceError as error:
+                rows.append(listed(member, FAILED, str(error)))
+                continue
+            rows.append(described(injection, signal, snr, self._recipe.snr_cut))
+            if rows[-1]["status"] == INJECTED:
+                channels += signal.channels()
+        return rows, channels
+
+
+def _summed(recipe: Recipe, count: int, folder: Folder, resources: Resources) -> tuple[list[Row], np.ndarray]:
+    """The running sum is saved with the rows that are in it, in one file, so the two always agree."""
+    file, saved_s = f"{key_of(recipe, count)}.safetensors", time.monotonic()
+    rows: dict[int, Row] = {}
+    channels = np.zeros((2, recipe.sampling.samples))
+    if folder.has(file):
+        stored = safetensors.numpy.load(folder.read(file))
+        rows, channels = (
+            {int(i): row for i, row in json.loads(stored["rows"].tobytes()).items()},
+            stored["channels"].copy(),
+        )
+
+    def save() -> None:
+        text = np.frombuffer(json.dumps(rows).encode(), np.uint8)
+        folder.write(file, safetensors.numpy.save({"rows": text, "channels": channels}))
+
+    if tasks := list(itertools.batched((index for index in range(count) if index not in rows), _SOURCES_PER_TASK)):
+        with connected(resources), progress("Adding sources", count) as show:
+            check_inputs_visible(recipe)
+            for indices, (new, part) in persist(functools.partial(_Adder, recipe), tasks, resources):
+                channels += part
+                rows |= dict(zip(indices, new, strict=True))
+                if len(rows) == count or time.monotonic() > saved_s + _SAVE_EVERY_S:
+                    save()
+                    saved_s = time.monotonic()
+                show(len(rows))
+    return [rows[index] for index in range(count)], channels
+
+
+def _owners(recipe: Recipe, rows: list[Row], tracks: list[Any]) -> Iterator[tuple[int, float]]:
+    """For each track, the source that has the most SNR on it, and that SNR. The loudest sources are tried first."""
+    injector, best = Injector(recipe), [(LEAST_TRACK_SNR, -1)] * len(tracks)
+    for snr, index in sorted(
+        ((row["snr"], i) for i, row in enumerate(rows) if row["status"] == INJECTED), reverse=True
+    ):
+        if all(snr <= held for held, _ in best):
+            break
+        signal = injector.simulated(injector.member("test", index), "test", index).whitened
+        found = [(snr_on_track(signal, *track) * snr / signal.snr, index) for track in tracks]
+        best = list(map(max, best, found))
+    return ((index, held) for held, index in sorted(best) if index >= 0)
+
+
+def run_mission(
+    recipe: Recipe, count: int, detector: Detector, out: Folder, resources: Resources
+) -> tuple[list[Row], Record]:
+    """Each source's row, with the one verdict on the record, and that record."""
+    rows, channels = _summed(recipe, count, folder := out / "outcomes", resources)
+    record = _noise(recipe).record(channels)
+    if not folder.has(file := f"{key_of(recipe, count, identity_of(detector))}.json"):
+        verdict = judged(detector, record, get_device("cpu"))
+        owners = dict(_owners(recipe, rows, verdict.pop("tracks")))
+        folder.write_json(file, {"verdict": verdict, "owners": owners})
+    stored = folder.read_json(file)
+    return [
+        row
+        | (
+            stored["verdict"] | {"track_snr": stored["owners"].get(str(index), 0.0)}
+            if row["status"] == INJECTED
+            else {}
+        )
+        for index, row in enumerate(rows)
+    ], record

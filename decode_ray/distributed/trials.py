@@ -1,0 +1,119 @@
+"""What one actor of a campaign does: simulate a record, and put it through what `detect` does."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from decode_ray.compute.device import get_device
+from decode_ray.config.settings import Recipe
+from decode_ray.config.user_code import Files
+from decode_ray.errors import NoVerdictError, SourceError
+from decode_ray.evaluation.efficiency import SOURCE_COLUMNS
+from decode_ray.evaluation.matching import snr_on_track
+from decode_ray.features.samples import SampleMaker
+from decode_ray.physics.populations import Member
+from decode_ray.physics.signal import Signal
+from decode_ray.simulation.injection import Injection
+from decode_ray.simulation.observation import plunge_years
+from decode_ray.simulation.record import Record
+from decode_ray.simulation.scenarios import injector_for, scenario_recipe, with_source
+
+if TYPE_CHECKING:
+    from decode_ray.detection.detector import Detector
+    from decode_ray.storage.detectors import Packed
+
+type Row = dict[str, Any]
+type Task = tuple[str, bool, tuple[int, ...]]  # a study's name, whether its records hold a source, and their indices
+
+INJECTED, FAINT, FAILED = "injected", "below the SNR cut", "not simulated"
+
+
+class Study(NamedTuple):
+    """So many records with one source each, and so many of noise alone."""
+
+    recipe: Recipe
+    scenario: str | None  # of the noise. None takes the rows of the recipe's test split, which are quicker to make.
+    signals: int
+    records: int
+    redraws: bool = True  # whether another source takes the place of one that cannot be simulated, or is too faint
+    files: Files | None = (
+        None  # the banks and the code of a dataset's features; by default, those that the recipe names
+    )
+
+
+def is_detected(detector: "Detector", row: Row, fpr: float) -> bool:
+    return row.get("score") is not None and detector.false_alarm_probability(row["score"], row["windows"]) <= fpr
+
+
+def listed(member: Member, status: str, reason: str | None = None) -> Row:
+    """What is known of a source before it is simulated."""
+    keys = {name: value for name, value in member.keys.items() if math.isfinite(value) and name != "snr"}
+    return (
+        keys | {"status": status, "reason": reason} | ({} if member.row is None else {"catalogue_row": member.row + 1})
+    )
+
+
+def described(injection: Injection, signal: Signal, snr: float, snr_cut: float) -> Row:
+    """A source's row, when it was added as this signal."""
+    row = {"plunge_years": plunge_years(signal)} | listed(injection.member, INJECTED if snr >= snr_cut else FAINT)
+    row.pop("redshift", None)  # the distance may have changed
+    return row | injection.columns(snr, signal.unit / injection.signal.unit)
+
+
+def judged(detector: "Detector", record: Record, device: Any) -> Row:
+    """The verdict. Each track is its times and its frequencies."""
+    from decode_ray.detection.scan import scan
+
+    try:
+        verdict = scan(detector, record, 1.0, device)
+    except NoVerdictError as error:
+        return {"score": None, "reason": str(error), "tracks": []}
+    paths = [(verdict.loudest.start_s + times_s, hz) for times_s, hz in (track.path() for track in verdict.tracks)]
+    return {"score": verdict.score, "windows": verdict.windows, "tracks": paths}
+
+
+class Trials:
+    def __init__(self, studies: Mapping[str, Study], judges: "Packed | set[str]", on_gpu: bool) -> None:
+        """`judges` is a model, or else the columns of features that the driver is to score."""
+        self._studies, self._device = studies, get_device("gpu" if on_gpu else "cpu")
+        self._maker = functools.lru_cache(maxsize=1)(
+            lambda name: SampleMaker(studies[name].recipe, self._device, files=studies[name].files)
+        )
+        if isinstance(judges, set):
+            self._columns = [*SOURCE_COLUMNS, *judges]
+        else:
+            from decode_ray.storage.detectors import unpack  # which imports torch
+
+            self._detector = unpack(judges)
+
+    def _with_source(self, study: Study, scenario: str, index: int) -> Row:
+        injector = injector_for(scenario_recipe(study.recipe, scenario).model_dump_json(), self._device)
+        member = injector.member("test", index)
+        try:
+            injection = (
+                injector.injection("test", index) if study.redraws else injector.simulated(member, "test", index)
+            )
+            record, signal, snr, start_s = with_source(study.recipe, scenario, index, injection)
+        except SourceError as error:
+            return listed(member, FAILED, str(error)) | {"score": None}
+        assert signal is not None
+        row = described(injection, signal, snr, 0 if study.redraws else study.recipe.snr_cut)
+        if row["status"] == FAINT:
+            return row | {"score": None}
+        verdict = judged(self._detector, record, self._device)
+        shares = [snr_on_track(injection.whitened, times_s - start_s, hz) for times_s, hz in verdict.pop("tracks")]
+        return row | verdict | {"track_snr": max(shares, default=0.0) * snr / injection.whitened.snr}
+
+    def _row(self, name: str, with_signal: bool, index: int) -> Row:
+        study = self._studies[name]
+        if study.scenario is None:
+            row = self._maker(name).row("test", index)[0]
+            return {column: row.get(column) for column in self._columns}
+        if with_signal:
+            return self._with_source(study, study.scenario, index)
+        verdict = judged(self._detector, with_source(study.recipe, study.scenario, index, None).record, self._device)
+        return {key: value for key, value in verdict.items() if key != "tracks"}
+
+    def __call__(self, task: Task) -> Sequence[Row]:
+        return [self._row(*task[:2], index) for index in task[2]]
