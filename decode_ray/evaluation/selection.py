@@ -13,6 +13,7 @@ from sklearn.preprocessing import PolynomialFeatures
 type Columns = Mapping[str, np.ndarray]
 
 _FOLDS = 5
+_SCALES = np.geomspace(0.17, 5.5, 7)  # of the parameters: the greater it is, the less their penalty counts
 _FREE_SNR = 30.0  # its logarithm is scaled up by this, so that the penalty leaves its slope nearly free
 
 
@@ -60,13 +61,9 @@ def fit_selection(sources: Columns, found: np.ndarray, duration_years: float) ->
         return Selection(
             duration_years, flat.bounds, np.zeros(design.shape[1]), logit((found.sum() + 0.5) / (len(found) + 1))
         )
-    models = [LogisticRegression(C=freedom, solver="newton-cholesky") for freedom in np.geomspace(0.03, 30, 7)]
-    model = models[0]
+    model, scale = LogisticRegression(solver="newton-cholesky"), _SCALES[0]
     if fewest >= _FOLDS:
-        folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
-        model = min(
-            models,
-            key=lambda one: log_loss(found, cross_val_predict(one, design, found, cv=folds, method="predict_proba")),
-        )
-    model.fit(design, found)
-    return Selection(duration_years, flat.bounds, model.coef_[0], float(model.intercept_[0]))
+        how = {"cv": StratifiedKFold(_FOLDS, shuffle=True, random_state=0), "method": "predict_proba"}
+        scale = min(_SCALES, key=lambda one: log_loss(found, cross_val_predict(model, one * design, found, **how)))
+    model.fit(scale * design, found)
+    return Selection(duration_years, flat.bounds, scale * model.coef_[0], float(model.intercept_[0]))

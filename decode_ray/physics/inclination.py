@@ -4,15 +4,16 @@ import math
 from collections.abc import Callable
 
 from decode_ray.errors import SourceError
-from decode_ray.physics.kerr.geodesics import geodesic
+from decode_ray.physics.kerr.geodesics import geodesic, separatrix
 
 _MOST_ROUNDS = 50
 
 
 def _y_over_x(spin: float, p: float, e: float, x: float) -> float:
-    orbit = geodesic(float(spin), float(p), float(e), float(x))
+    spin, p, e, x = float(spin), float(p), float(e), float(x)
+    orbit = geodesic(spin, p, e, x)
     if not 0 < orbit.binding < 1:
-        raise SourceError(f"no bound orbit has p = {p:g}, e = {e:g} and x = {x:g}")
+        raise SourceError(f"no bound orbit has p = {p:g}: the last stable orbit is at {separatrix(spin, e, x):.4f}")
     return 1 / math.sqrt(1 + (1 - x * x) * spin**2 * orbit.binding / orbit.momentum**2)
 
 

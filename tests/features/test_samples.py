@@ -104,7 +104,9 @@ def test_classes_are_balanced_at_any_count(rows, fraction):
 
 def test_extra_light_holes_go_to_training_alone():
     maker = SampleMaker(RECIPE.changed({"extra_light_holes": 0.5}))
-    train, test = (np.log10([maker.member(split, k).keys["mass_msun"] for k in range(600)]) for split in ("train", "test"))
+    train, test = (
+        np.log10([maker.member(split, k).keys["mass_msun"] for k in range(600)]) for split in ("train", "test")
+    )
     assert stats.kstest(test, "uniform", (5, 3)).pvalue > 0.01
     assert np.mean(train < 6) == pytest.approx(2 / 3, abs=0.06)
 

@@ -56,6 +56,7 @@ def test_engines_agree_over_a_year_and_keep_nothing_above_the_last_harmonic(why)
         {"instrument": {"orbit": "keplerian", "tdi": "2.0"}},
         {"instrument": {"orbit": "esa-trailing"}},
         {"instrument": {"name": "taiji", "tdi": "2.0"}},
+        {"instrument": {"name": "tianqin"}},
         {"waveform.family": "ak"},
         {"waveform.family": "kerr"},
         {"waveform": {"family": "krz", "krz_delta1": 0.2}},

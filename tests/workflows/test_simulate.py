@@ -63,7 +63,8 @@ def test_an_observation_is_its_signal_at_its_snr_plus_its_seeds_noise(tmp_path):
         (json.dumps(SOURCE | {"m1": 1e6}), "both give mass_msun"),
         (json.dumps(SOURCE | {"x0": 0.5}), "both give y0"),
         (json.dumps(SOURCE)[:-1] + ', "spin": 0.1}', "spin is given twice"),
-        (json.dumps([SOURCE, SOURCE | {"p0": 4}]), "source 2"),
+        (json.dumps([SOURCE | {"p0": 4}] * 2), "none of the 2 sources can be simulated"),
+        (json.dumps([SOURCE, SOURCE | {"p0": "far"}]), "row 2, column p0"),
     ],
 )
 def test_a_bad_source_is_named_and_nothing_is_written(tmp_path, text, message):

@@ -117,10 +117,19 @@ def test_a_source_that_is_given_at_its_plunge_plunges_then_and_falls_silent(a, e
     assert channels[:, -5000:].max() < 1e-5 * channels.max() < np.inf
 
 
-def test_a_plunge_whose_past_lies_outside_the_range_names_the_bound():
-    plunge = {"compact_mass_msun": 100, "plunge_years": 20, "e_plunge": 0.4, "x_plunge": 1}
-    with pytest.raises(SourceError, match=r"years earlier this orbit's eccentricity passes 0\.8"):
-        parse_source(BODIES | plunge, simulation=KERR)
+def test_a_plunge_whose_past_lies_outside_the_range_fades_in_where_it_enters_it():
+    quick = {"mass_msun": 4e5, "compact_mass_msun": 2000, "plunge_years": 0.09, "e_plunge": 0.4, "x_plunge": 0.7}
+    month = KERR.changed({"sampling.duration_years": 0.1})
+    source = parse_source(BODIES | quick, simulation=month)
+    assert source.e0 == pytest.approx(0.8, abs=1e-8)
+    signal, first = make_engine(month)(source), round(source.start_years * YEAR_S / 15)
+    channels = abs(signal.channels())
+    assert signal.plunge_s == pytest.approx(0.09 * YEAR_S, abs=1)
+    assert channels[:, : first - 100].max() == 0 < channels[:, first + 100 : first + 2000].max()
+    with pytest.raises(SourceError, match=r"within the kerr waveform's range only after 0\.08"):
+        make_waveform(source, KERR)
+    with pytest.raises(SourceError, match="start_years must be 0"):
+        make_waveform(source, Simulation())
 
 
 @pytest.mark.parametrize(
