@@ -55,7 +55,7 @@ def _horner(value: Any, z: Any, factor: Any) -> Any:
 @helper
 def _gain(share_of_nyquist: Any) -> Any:
     """`windows.roll_off`."""
-    x = min(max((f32(_ROLL_TOP) - abs(share_of_nyquist)) * f32(_ROLL_SLOPE), f32(0)), f32(1))
+    x = min(max((f32(_ROLL_TOP) - np.abs(share_of_nyquist)) * f32(_ROLL_SLOPE), f32(0)), f32(1))
     return x * x * x * x * (f32(35) + x * (f32(-84) + x * (f32(70) - f32(20) * x)))
 
 

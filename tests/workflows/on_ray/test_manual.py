@@ -81,3 +81,9 @@ def test_a_model_runs_its_own_copy_of_the_code_and_only_if_it_is_trusted(read, f
 
 def test_the_relativistic_trajectory_goes_back_to_where_it_began(read):
     assert read["kerr.md"]["start"] == pytest.approx([10, 0.4, 0.5], abs=1e-6)
+
+
+def test_the_tutorials_campaign_accounts_for_its_four_sources(read):
+    census = read["tutorial.md"]["census"]
+    assert [census[key] for key in ("found", "injected", "below_snr_cut")] == [1, 2, 1]
+    assert [failure["row"] for failure in census["failures"]] == [4]
