@@ -29,11 +29,18 @@ def pytest_sessionfinish(session):
     statuses.append(int(session.exitstatus))
 
 
+def starts_ray(item):
+    is_process = item.get_closest_marker("slow") and item.path.name in ("test_cli.py", "test_package.py")
+    return is_process or item.path.parent.name in ("on_ray", "distributed") or item.path.name == "test_gpu.py"
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+        if starts_ray(item):  # one process runs these, one after another, while the other runs the rest
+            item.add_marker(pytest.mark.xdist_group("ray"))
         if item.get_closest_marker("gpu") and not gpu_available():
             item.add_marker(pytest.mark.skip(reason="no GPU"))
 

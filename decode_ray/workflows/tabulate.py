@@ -14,6 +14,7 @@ from decode_ray.distributed.tabulation import solve_missing
 from decode_ray.errors import RunError, UserError
 from decode_ray.physics.kerr.building.checking import errors_by_region, plunge_time_error
 from decode_ray.physics.kerr.building.fitting import fit_tables
+from decode_ray.physics.kerr.building.nodes import CORNERS
 from decode_ray.physics.kerr.building.tasks import Task, read_solution, read_time
 from decode_ray.physics.kerr.tables import FILE, Tables
 from decode_ray.storage.folder import Folder
@@ -23,12 +24,13 @@ COLUMNS = ("regions", "inspirals")
 RESUMES = True
 
 _FEWEST_NODES, _MOST_NODES = 8, 100_000
+_NODES_FOR_CORNERS = 300  # a rougher table is not worth their cost
 
 
 @own_environment()
 def tabulate(
     out: str | Path,
-    nodes: int = 4000,
+    nodes: int = 900,
     tolerance: float = 1.5e-4,
     most_modes: int = 9000,
     checks: int = 200,
@@ -43,7 +45,7 @@ def tabulate(
         tolerance: The share of an orbit's fluxes that may be extrapolated from the modes that are solved for.
         most_modes: After this many modes of one orbit, the rest is extrapolated whatever its share.
         checks: How many other orbits to compare the fluxes and the waveform on.
-        inspirals: How many inclined orbits to follow to the plunge with pybhpt alone, at two minutes each.
+        inspirals: How many inclined orbits to follow to the plunge with pybhpt alone, at three minutes each.
         settings: The resources.
 
     Returns:
@@ -55,13 +57,16 @@ def tabulate(
         raise UserError("--tolerance must be 1e-8 to 0.1, and --most-modes at least 2")
     if importlib.util.find_spec("pybhpt") is None:
         raise UserError("tabulate needs pybhpt, which is under the GPL: install decode-ray[tables] on every node")
-    folder, counts = Folder.for_output(out), {"inspiral": inspirals, "check": checks, "node": nodes}
+    corners = len(CORNERS) if nodes >= _NODES_FOR_CORNERS else 0
+    folder, counts = Folder.for_output(out), {"inspiral": inspirals, "corner": corners, "check": checks, "node": nodes}
     folder.check_replaceable(FILE, "flux_degrees.npy")
     tasks = [Task(kind, number, tolerance, most_modes) for kind, count in counts.items() for number in range(count)]
     solve_missing(tasks, folder, (settings or Settings()).resources)
 
     results = {task: content for task in tasks if (content := folder.read(task.file))}
-    solved, fresh = ([read_solution(results[t]) for t in results if t.kind == kind] for kind in ("node", "check"))
+    solved, fresh = (
+        [read_solution(results[t]) for t in results if t.kind in kinds] for kinds in (("node", "corner"), ("check",))
+    )
     if len(solved) < 0.9 * nodes:
         raise RunError(f"pybhpt converged at only {len(solved)} of {nodes} nodes")
     say(f"Fitting the tables to {len(solved)} nodes")

@@ -1,7 +1,6 @@
 """The kerr waveform, on sources that plunge."""
 
-import contextlib
-import math
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,28 +9,19 @@ from decode_ray.compute.device import get_device
 from decode_ray.compute.memory import keep_freed_memory
 from decode_ray.config.physics import YEAR_S, Source
 from decode_ray.config.settings import Settings
-from decode_ray.errors import SourceError
 from decode_ray.physics.engines import make_engine
-from decode_ray.physics.sources import parse_source
+from decode_ray.physics.populations import draw_member
 from decode_ray.physics.waveforms.kerr import trajectory
 from decode_ray.workflows.benchmark.generation import peak_gb, stock
 from decode_ray.workflows.benchmark.harness import Bench, Row, alone, mean_seconds
 
 
 def plunging_sources(settings: Settings, count: int) -> list[Source]:
-    """Those that LISA expects. They plunge between a fifth of the record and twice its length."""
-    uniform = np.random.default_rng(settings.seed).uniform
-    drawn: list[Source] = []
-    while len(drawn) < count:
-        values = {"mass_msun": 2e5 * 25 ** uniform(), "compact_mass_msun": 5 * 20 ** uniform()}
-        values["spin"] = uniform(0, 0.9) if uniform() < 0.5 else uniform(0.9, 0.998)
-        values |= {"x_plunge": uniform(-1, 1), "e_plunge": uniform(0, 0.2)}
-        values["plunge_years"] = uniform(0.2, 2) * settings.sampling.duration_years
-        values |= {name: math.acos(uniform(-1, 1)) for name in ("theta_s", "theta_k")}
-        values |= {name: uniform(0, math.tau) for name in ("phi_s", "phi_k", "phi_phi0", "phi_theta0", "phi_r0")}
-        with contextlib.suppress(SourceError):  # it starts beyond the range of eccentricity
-            drawn.append(parse_source(values, simulation=settings.simulation))
-    return drawn
+    """Draws from the population `plunging` that are in the waveform's range for some of the record."""
+    rng, recipe = np.random.default_rng(settings.seed), settings.recipe
+    drawn = (draw_member(recipe, rng, "test", None).source(recipe) for _ in itertools.count())
+    heard = (source for source in drawn if source.start_years < 0.8 * settings.sampling.duration_years)
+    return list(itertools.islice(heard, count))
 
 
 def _measure(settings: Settings, device: str, count: int) -> tuple[float, float, float]:
@@ -45,7 +35,10 @@ def _measure(settings: Settings, device: str, count: int) -> tuple[float, float,
 
 
 def kerr(bench: Bench) -> Iterator[Row]:
-    settings, on_cpu = bench.settings().changed({"waveform.family": "kerr"}), bench.device == "cpu"
+    settings, on_cpu = (
+        bench.settings().changed({"population": "plunging", "waveform.family": "kerr"}),
+        bench.device == "cpu",
+    )
     signal_s, trajectory_s, _ = alone(_measure, settings, bench.device, bench.size(300, 4))
     if not on_cpu:
         yield bench.row("one relativistic signal", 1e3 * signal_s, "ms", target="45 ms")

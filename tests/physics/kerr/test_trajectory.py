@@ -1,5 +1,7 @@
 """The inspiral, against FEW 2's, Peters's and a direct integration."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -66,6 +68,12 @@ def test_going_back_from_a_plunge_and_forth_again_ends_at_that_plunge(a, e, x, y
     assert forth.end_s == pytest.approx(years * YEAR_S, abs=5)
     np.testing.assert_allclose(end_of(forth), last, atol=1e-6)
     np.testing.assert_allclose(forth.phases([forth.end_s]), -back.phases([back.end_s]), atol=0.05)
+
+
+def test_every_orbit_at_the_edges_of_the_range_shrinks_to_its_plunge():
+    for a, e, x in itertools.product((0.0, 0.9, 0.99, 0.998), (0.0, 0.3, 0.6, 0.78), np.cos(np.linspace(0, np.pi, 21))):
+        past = evolve(1e6, 10, a, plunge_p(a, e, x), e, x, -1e5)
+        assert (np.diff(past.along(np.linspace(0, past.length, 30))[1][0]) > 0).all(), (a, e, x)
 
 
 def test_the_phases_are_the_integrals_of_the_geodesics_frequencies():

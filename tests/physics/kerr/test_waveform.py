@@ -145,5 +145,5 @@ def test_a_users_tables_that_cannot_serve_are_named(tmp_path, content, message):
 def test_other_shipped_tables_are_another_physics_version():
     """Otherwise a dataset could be grown with signals unlike those that it has."""
     content = Path(tables.__file__).with_name(tables.FILE).read_bytes()
-    assert (PHYSICS_VERSION, hashlib.sha256(content).hexdigest()[:16]) == (2, "DIGEST")
+    assert (PHYSICS_VERSION, hashlib.sha256(content).hexdigest()[:16]) == (2, "eceb47bd467e45ff")
     assert len(content) < 15e6

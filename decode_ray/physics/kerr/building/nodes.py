@@ -16,6 +16,8 @@ type Orbit = tuple[float, float, float, float]  # a, p, e and x
 
 _SEED = 1
 _LEAST_SPIN, _LEAST_ECCENTRICITY, _LEAST_X, _MOST_X = 1e-3, 0.01, 0.03, 0.9995  # where pybhpt keeps its digits
+# The spin, e and x of extreme orbits at their plunge, which the sequence leaves out. The first takes ten minutes.
+CORNERS = ((MOST_SPIN, MOST_ECCENTRICITY, 0.8), (MOST_SPIN, 0.1, 1.0), (MOST_SPIN, 0.45, 1.0))
 
 
 def _toward_edges(share: float) -> float:
@@ -54,6 +56,11 @@ def node_orbit(number: int) -> Orbit:
     x = math.copysign(1, 0.72 - tilt) if is_equatorial else _off_polar(_x_at(a, 0.02 + 0.98 * _toward_edges(tilt)))
     last = separatrix(a, e, x)
     return a, max(_p_at(_toward_edges(radial), last), last + PLUNGE_GAP), e, x
+
+
+def corner_orbit(number: int) -> Orbit:
+    a, e, x = CORNERS[number]
+    return a, separatrix(a, e, x) + PLUNGE_GAP, e, x
 
 
 def fresh_orbit(number: int) -> Orbit:

@@ -8,12 +8,12 @@ import numpy as np
 
 from decode_ray.errors import RunError
 from decode_ray.physics.kerr.building.direct import time_to_plunge
-from decode_ray.physics.kerr.building.nodes import Orbit, fresh_orbit, fresh_start, node_orbit
+from decode_ray.physics.kerr.building.nodes import Orbit, corner_orbit, fresh_orbit, fresh_start, node_orbit
 from decode_ray.physics.kerr.building.teukolsky import Solution, solve
 
 
 class Task(NamedTuple):
-    kind: str  # a `node` of the tables, an orbit to `check` them on, or an `inspiral` to check them on
+    kind: str  # a `node` or a `corner` to fit the tables to, or an orbit (`check`) or an `inspiral` to check them on
     number: int
     tolerance: float  # of the nodes
     most_modes: int
@@ -24,7 +24,8 @@ class Task(NamedTuple):
 
     @property
     def orbit(self) -> Orbit:
-        return {"node": node_orbit, "check": fresh_orbit, "inspiral": fresh_start}[self.kind](self.number)
+        kinds = {"node": node_orbit, "corner": corner_orbit, "check": fresh_orbit, "inspiral": fresh_start}
+        return kinds[self.kind](self.number)
 
 
 def _arrays(task: Task) -> dict[str, np.ndarray]:
