@@ -35,7 +35,7 @@ def _tdi_factor(x: np.ndarray, instrument: Instrument) -> np.ndarray:
 
 
 def mean_response(frequency_hz: np.ndarray, instrument: Instrument) -> np.ndarray:
-    """The spectrum of A that a strain spectrum of 1 gives, as a mean over the sky."""
+    """The noise spectrum of A, over the sky-averaged strain sensitivity that A and E then have together."""
     x = arm_phase(frequency_hz, instrument)
     return np.asarray(7.2 * x**2 / (1 + 0.6 * x**2) * _tdi_factor(x, instrument))
 

@@ -16,9 +16,8 @@ from decode_ray.config.settings import Settings
 from decode_ray.console import progress
 from decode_ray.errors import SourceError, UserError
 from decode_ray.physics.engines import make_engine
-from decode_ray.physics.populations import Member
+from decode_ray.physics.populations import Member, typed_source
 from decode_ray.physics.signal import Signal
-from decode_ray.physics.sources import parse_source
 from decode_ray.simulation.noise import Noise
 from decode_ray.simulation.own_noise import OwnNoise
 from decode_ray.simulation.record import Record
@@ -108,10 +107,7 @@ def observe(
     """
     settings = settings or Settings()
     listed = [sources] if isinstance(sources, Source | Mapping | Member) else sources
-    given = [
-        parse_source(one, "source", settings.simulation, settings.cosmology) if isinstance(one, Mapping) else one
-        for one in listed
-    ]
+    given = [typed_source(one, "source", settings) if isinstance(one, Mapping) else one for one in listed]
     if not given and (no_noise or snr is not None or onto is not None):
         raise UserError("--snr, --no-noise and --onto need a --source")
     if snr is not None and not 0 < snr < 1e12:

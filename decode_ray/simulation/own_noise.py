@@ -14,7 +14,7 @@ from decode_ray.simulation.record import Record
 LASER_HZ = 2.816e14
 _SEGMENT_S = 6e4
 _BAND_HZ = 5e-4, 2e-2  # in which the record is held against the design
-_MOST_SCATTER = 0.8  # of the logarithm of that ratio. The wrong generation of TDI gives 1.5.
+_MOST_SCATTER = 0.8  # of the logarithm of that ratio, which the wrong generation of TDI well exceeds
 
 
 class OwnNoise:

@@ -8,8 +8,7 @@ from decode_ray.config.physics import Source
 from decode_ray.config.reading import without_repeats
 from decode_ray.config.settings import Recipe
 from decode_ray.errors import UserError
-from decode_ray.physics.populations import Member, checked_catalogue, listed_member
-from decode_ray.physics.sources import parse_source
+from decode_ray.physics.populations import Member, checked_catalogue, listed_member, typed_source
 
 _REPORTED = (*Source.model_fields, "snr", "plunge_years", "error")
 _MOST_SINGLE_BYTES = 2**16
@@ -34,7 +33,7 @@ def read_sources(path: str | Path, recipe: Recipe) -> list[tuple[Source | Member
     except UserError as error:
         raise UserError(f"--source {path}: {error}") from None
     if single is not None:
-        return [(parse_source(single, f"{path}:", recipe.simulation, recipe.cosmology), {})]
+        return [(typed_source(single, f"{path}:", recipe), {})]
     catalogue = checked_catalogue(str(path), recipe)
     rows = range(len(catalogue))
     carried = catalogue.carried(rows, _REPORTED).to_pylist() or [{}] * len(rows)

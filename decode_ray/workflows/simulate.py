@@ -11,8 +11,7 @@ from decode_ray.config.physics import Source
 from decode_ray.config.settings import Recipe, Settings
 from decode_ray.console import say
 from decode_ray.errors import UserError
-from decode_ray.physics.populations import Member
-from decode_ray.physics.sources import parse_source
+from decode_ray.physics.populations import Member, typed_source
 from decode_ray.simulation.observation import observe
 from decode_ray.simulation.record import Record
 from decode_ray.storage.folder import Folder
@@ -34,9 +33,9 @@ def _sources(given: Given | Sequence[Given] | None, recipe: Recipe) -> list[tupl
         return read_sources(given, recipe)
     if isinstance(given, Sequence):
         return [source for one in given for source in _sources(one, recipe)]
-    if isinstance(given, Mapping):
-        given = parse_source(given, "source", recipe.simulation, recipe.cosmology)
-    return [] if given is None else [(given, {})]
+    return (
+        [] if given is None else [(typed_source(given, "source", recipe) if isinstance(given, Mapping) else given, {})]
+    )
 
 
 def _observed(onto: str | Path, settings: Settings, streams: Sequence[str]) -> Record:

@@ -25,11 +25,11 @@ def test_tianqin_turns_in_3_64_days_about_a_fixed_normal():
         load_orbits(Instrument(name="tianqin", orbit="keplerian"), 3e7)
 
 
-def test_tianqins_sensitivity_is_that_of_a_michelson_of_60_degrees():
+def test_tianqins_sensitivity_is_that_of_two_michelsons_of_60_degrees():
     """At low frequency that is 10/3 [S_x + 4 S_a (1 + 0.1 mHz / f) / (2πf)⁴] / L²."""
     f, tianqin = np.geomspace(1e-4, 2e-2, 20), Instrument(name="tianqin")
-    one_channel = 10 / 3 * (1e-24 + 4e-30 * (1 + 1e-4 / f) / (2 * np.pi * f) ** 4) / 3e16
-    np.testing.assert_allclose(noise_psd(f, tianqin) / mean_response(f, tianqin), one_channel, rtol=0.01)
+    expected = 10 / 3 * (1e-24 + 4e-30 * (1 + 1e-4 / f) / (2 * np.pi * f) ** 4) / 3e16
+    np.testing.assert_allclose(noise_psd(f, tianqin) / mean_response(f, tianqin), expected, rtol=0.01)
 
 
 def test_the_foreground_falls_as_more_binaries_are_resolved():

@@ -124,3 +124,9 @@ def test_other_binaries_are_added_at_their_snr(kind, least):
     spectrum = np.fft.rfft((loud - quiet) * np.hanning(quiet.shape[1]) ** 0.05)[:, 1:]
     psd = noise_psd(np.fft.rfftfreq(quiet.shape[1], 15)[1:], Instrument())
     assert 0.9 * least < np.sqrt(4 * 15 / quiet.shape[1] * np.sum(abs(spectrum) ** 2 / psd)) < 110 * least
+
+
+def test_one_source_has_its_own_snr_only_if_it_has_no_distance():
+    natural = decode_ray.observe(SOURCE, settings=SHORT).snr
+    assert decode_ray.observe(SOURCE | {"SNR": 33}, settings=SHORT).snr == 33
+    assert decode_ray.observe(SOURCE | {"snr": 33, "dist": 2}, settings=SHORT).snr == pytest.approx(natural / 2)

@@ -14,7 +14,7 @@ from decode_ray.console import say
 from decode_ray.errors import SourceError, UserError
 from decode_ray.physics.catalogue import DIRECTIONS, Catalogue, read_catalogue
 from decode_ray.physics.laws import with_laws
-from decode_ray.physics.sources import parse_source
+from decode_ray.physics.sources import our_name, parse_source
 
 _SHARES = (*["train"] * 8, *SPLITS[1:])  # of each ten rows of a catalogue
 _PHASES = ("phi_phi0", "phi_theta0", "phi_r0")
@@ -50,6 +50,19 @@ class Member(NamedTuple):
             return parse_source(self.keys, "its", recipe.simulation, recipe.cosmology)
         except UserError as error:
             raise SourceError(str(error).removeprefix("its: ")) from None
+
+
+def typed_source(values: Mapping[str, Any], origin: str, recipe: Recipe) -> Source | Member:
+    """One source that was typed by hand, in which any fault is an error. It is a `Member` if it asks for an SNR."""
+    source, named = (
+        parse_source(values, origin, recipe.simulation, recipe.cosmology),
+        {our_name(k): values[k] for k in values},
+    )
+    if named.get("snr") is None or Member(named).has_distance:
+        return source
+    if not isinstance(named["snr"], int | float) or not 0 < named["snr"] < 1e12:
+        raise UserError(f"{origin} snr must be a positive number, not {named['snr']}")
+    return Member(source.model_dump(exclude={"distance_gpc"}) | {"snr": named["snr"]})
 
 
 def listed_member(catalogue: Catalogue, row: int, recipe: Recipe) -> Member:

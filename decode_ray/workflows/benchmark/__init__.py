@@ -16,7 +16,7 @@ COLUMNS = ("work", "device", "value", "baseline", "unit", "ratio", "target")
 
 _MODULES = {
     "generation": ("signal", "generate", "scaling", "actor", "duration", "features"),
-    "relativistic": ("kerr",),
+    "relativistic": ("kerr", "campaign"),
     "networks": ("step", "inference", "epoch", "sweep", "memory"),
     "commands": ("startup", "detect"),
 }
