@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 
@@ -162,17 +163,19 @@ def test_a_folder_that_a_node_cannot_see_is_refused(cluster, settings, tmp_path,
     monkeypatch.chdir(tmp_path / "theirs")
     node = cluster.add_node(num_cpus=1, object_store_memory=10**8)
     monkeypatch.chdir(tmp_path)
+    ours_alone = os.open(tmp_path, os.O_RDONLY)  # actors go to the driver's directory, but have not this descriptor
     try:
         with connected(settings.resources):
             check_visible(Folder.at(tmp_path))
             with pytest.raises(UserError, match="cannot be seen from the node"):
                 check_visible(Folder("/proc/self/cwd"))
             # A node that joins later has passed no such check, so each actor makes its own.
-            writer = DatasetWriter(Folder("/proc/self/cwd/data"), settings.recipe, settings.counts)
+            writer = DatasetWriter(Folder(f"/proc/self/fd/{ours_alone}/data"), settings.recipe, settings.counts)
             writer.begin()
             with pytest.raises(UserError, match="cannot be seen from the node"):
                 fill(writer, settings.resources)
     finally:
+        os.close(ours_alone)
         cluster.remove_node(node)
 
 
