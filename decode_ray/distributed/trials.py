@@ -101,7 +101,7 @@ class Trials:
         row = described(injection, signal, snr, 0 if study.redraws else study.recipe.snr_cut)
         if row["status"] == FAINT:
             return row | {"score": None}
-        verdict = judged(self._detector, record, self._device)
+        verdict = judged(self._detector, record(), self._device)
         shares = [snr_on_track(injection.whitened, times_s - start_s, hz) for times_s, hz in verdict.pop("tracks")]
         return row | verdict | {"track_snr": max(shares, default=0.0) * snr / injection.whitened.snr}
 
@@ -112,7 +112,7 @@ class Trials:
             return {column: row.get(column) for column in self._columns}
         if with_signal:
             return self._with_source(study, study.scenario, index)
-        verdict = judged(self._detector, with_source(study.recipe, study.scenario, index, None).record, self._device)
+        verdict = judged(self._detector, with_source(study.recipe, study.scenario, index, None).record(), self._device)
         return {key: value for key, value in verdict.items() if key != "tracks"}
 
     def __call__(self, task: Task) -> Sequence[Row]:

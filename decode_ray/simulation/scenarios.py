@@ -1,7 +1,7 @@
 """Named combinations of disturbances, on which a detector is calibrated and that calibration is checked."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,7 +78,7 @@ def scenario_recipe(recipe: Recipe, name: str) -> Recipe:
 
 
 class Injected(NamedTuple):
-    record: Record
+    record: Callable[[], Record]  # made on demand, since a source may turn out to be too faint to be worth it
     signal: Signal | None = None  # as it was added
     snr: float = 0.0  # in the record's own noise
     start_s: float = 0.0  # of the source's t = 0 in the record
@@ -97,15 +97,18 @@ def with_source(recipe: Recipe, name: str, index: int, injection: Injection | No
     noise = Noise(whole, scenario.disturbances, rng)
     if samples < sampling.samples:
         noise.lost = np.arange(sampling.samples) >= samples
-    signal, signals, snr, before = None, None, 0.0, max(samples - sampling.samples, 0)
+    signal, snr, before = None, 0.0, max(samples - sampling.samples, 0)
     if injection is not None and not before:
         signal, snr = injection.placed(noise)
-        signals = signal.channels()
     elif injection is not None:
         snr = injection.snr
         signal = injection.signal.tapered().scaled(scenario.disturbances.step * snr / injection.whitened.snr)
-        signals = np.pad(signal.channels(), [(0, 0), (before, 0)])
-    record = Record(noise.record(signals).channels[:, :samples], sampling.cadence_s)
+
+    def record() -> Record:
+        signals = None if signal is None else signal.channels()
+        signals = np.pad(signals, [(0, 0), (before, 0)]) if signals is not None and before else signals
+        return Record(noise.record(signals).channels[:, :samples], sampling.cadence_s)
+
     return Injected(record, signal, snr, before * sampling.cadence_s)
 
 
@@ -114,4 +117,4 @@ def scenario_record(recipe: Recipe, name: str, index: int, with_signal: bool) ->
     injection = None
     if with_signal:
         injection = injector_for(scenario_recipe(recipe, name).model_dump_json(), CPU).injection("test", index)
-    return with_source(recipe, name, index, injection).record
+    return with_source(recipe, name, index, injection).record()

@@ -8,9 +8,9 @@ from decode_ray.workflows.benchmark import harness, networks
 
 @pytest.mark.slow
 def test_the_benchmark_measures_each_row_beside_its_baseline():
-    rows = decode_ray.benchmark(["signal", "actor", "step", "inference"], quick=True)
-    assert [row["part"] for row in rows] == ["signal", "actor", "step", "step", "step", "inference"]
-    assert [row["unit"] for row in rows] == ["ms", "GB", "ms", "ms", "ms", "s"]
+    rows = decode_ray.benchmark(["signal", "actor", "step", "inference", "kerr"], quick=True)
+    assert [row["part"] for row in rows] == ["signal", "actor", "step", "step", "step", "inference", "kerr", "kerr"]
+    assert [row["unit"] for row in rows] == ["ms", "GB", "ms", "ms", "ms", "s", "ms", "ms"]
     assert 0.1 < rows[1]["value"] < 1.5  # an actor's memory, which does not depend on the machine's speed
 
 
