@@ -18,7 +18,7 @@ _FREE_SNR = 30.0  # its logarithm is scaled up by this, so that the penalty leav
 
 
 def _shape(sources: Columns, duration_years: float) -> np.ndarray:
-    plunge = np.minimum(np.nan_to_num(sources["plunge_years"], nan=np.inf) / duration_years, 1)
+    plunge = np.fmin(sources["plunge_years"] / duration_years, 1)  # NaN is after the record too
     masses = np.log(sources["mass_msun"]), np.log(sources["compact_mass_msun"])
     return np.column_stack([*masses, sources["spin"], sources["e0"], sources["y0"], plunge])
 
