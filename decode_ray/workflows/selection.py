@@ -15,6 +15,7 @@ from decode_ray.config.physics import YEAR_S
 from decode_ray.config.settings import Recipe
 from decode_ray.errors import SourceError, UserError
 from decode_ray.evaluation.selection import Selection, fit_selection
+from decode_ray.physics.catalogue import DIRECTIONS
 from decode_ray.physics.engines import make_engine
 from decode_ray.physics.populations import Member
 from decode_ray.physics.sources import our_name
@@ -23,7 +24,7 @@ from decode_ray.storage.campaign import read_table
 from decode_ray.storage.folder import Folder
 
 _NEEDED = ("snr", "mass_msun", "compact_mass_msun", "spin", "e0", "y0", "plunge_years")
-_ANY_DIRECTION = dict.fromkeys(("theta_s", "phi_s", "theta_k", "phi_k"), 1.0)
+_ANY_DIRECTION = dict.fromkeys(DIRECTIONS, 1.0)
 
 
 def injected(table: pa.Table) -> tuple[dict[str, np.ndarray], np.ndarray]:
