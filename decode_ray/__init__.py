@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # for editors
     from decode_ray.config.physics import Source as Source
     from decode_ray.config.settings import Settings as Settings
     from decode_ray.config.settings import load_settings as load_settings
+    from decode_ray.detection.candidates import Candidate as Candidate
     from decode_ray.detection.detector import Detector as Detector
     from decode_ray.detection.scan import Verdict as Verdict
     from decode_ray.detection.scan import scan as scan
@@ -26,6 +27,8 @@ if TYPE_CHECKING:  # for editors
     from decode_ray.errors import RunError as RunError
     from decode_ray.errors import SourceError as SourceError
     from decode_ray.errors import UserError as UserError
+    from decode_ray.features.inspirals import Finding as Finding
+    from decode_ray.features.inspirals import search_inspirals as search_inspirals
     from decode_ray.features.tracks import Track as Track
     from decode_ray.features.tracks import search_tracks as search_tracks
     from decode_ray.physics.kerr.trajectory import Trajectory as Trajectory
@@ -42,6 +45,7 @@ if TYPE_CHECKING:  # for editors
     from decode_ray.workflows.demo import demo as demo
     from decode_ray.workflows.detect import detect as detect
     from decode_ray.workflows.evaluate import evaluate as evaluate
+    from decode_ray.workflows.fit_bank import fit_bank as fit_bank
     from decode_ray.workflows.generate import generate as generate
     from decode_ray.workflows.inspect import inspect as inspect
     from decode_ray.workflows.models import load_model as load_model
@@ -72,6 +76,7 @@ COMMANDS = (
     "sensitivity",
     "verify",
     "tabulate",
+    "fit_bank",
     "benchmark",
     "reproduce",
 )
@@ -86,6 +91,7 @@ _HOMES = {name: f"workflows.{name}" for name in COMMANDS} | {
     "load_settings": "config.settings",
     "Conditioned": "conditioning",
     "condition": "conditioning",
+    "Candidate": "detection.candidates",
     "Detector": "detection.detector",
     "Verdict": "detection.scan",
     "scan": "detection.scan",
@@ -93,6 +99,8 @@ _HOMES = {name: f"workflows.{name}" for name in COMMANDS} | {
     "RunError": "errors",
     "SourceError": "errors",
     "UserError": "errors",
+    "Finding": "features.inspirals",
+    "search_inspirals": "features.inspirals",
     "Track": "features.tracks",
     "search_tracks": "features.tracks",
     "Trajectory": "physics.kerr.trajectory",

@@ -129,8 +129,9 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
     description = "Simulate and detect extreme-mass-ratio inspirals in LISA data."
     parser = _Parser("decode-ray", description=description, **options)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name in [word for word in arguments[:1] if word in COMMANDS] or COMMANDS:
-        command = read_command(name)
+    typed = {function.replace("_", "-"): function for function in COMMANDS}
+    for name in [word for word in arguments[:1] if word in typed] or typed:
+        command = read_command(typed[name])
         summary = _help(command.help, None)
         sub = commands.add_parser(
             name, prog=f"decode-ray {name}", help=summary.split(". ")[0].rstrip("."), description=summary, **options
@@ -142,4 +143,5 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
             _add_settings(sub, command)
     # argparse takes -1e-1 for a flag, unless a blank hides its sign.
     words = [f" {word}" if word[:1] == "-" and NUMBER.match(word) else word for word in arguments]
-    return vars(parser.parse_args(words))
+    given = vars(parser.parse_args(words))
+    return given | {"command": typed[given["command"]]}

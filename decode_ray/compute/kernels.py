@@ -79,7 +79,14 @@ def _for_gpu(function: Any, device: bool) -> Any:
     Tuple.__hash__ = lambda self: hash(tuple(self.types))  # CuPy cannot otherwise pass a tuple to a helper
     indices = {"ROW": "blockIdx.x", "ROWS": "gridDim.x", "LANE": "threadIdx.x", "LANES": "blockDim.x"}
     cuda = {name: Data(f"((long long){index})", Scalar(np.int64)) for name, index in indices.items()}
-    cuda |= {"np": cupy, "at": np.int64, "log": cupy.log, "sync": jit.syncthreads, "raise_to": jit.atomic_max}
+    cuda |= {
+        "np": cupy,
+        "at": np.int64,
+        "log": cupy.log,
+        "exp": cupy.exp,
+        "sync": jit.syncthreads,
+        "raise_to": jit.atomic_max,
+    }
     if function not in (_smaller, _larger):  # CUDA's own min and max are ambiguous between its two 64-bit integers
         cuda |= {"min": _for_gpu(_smaller, device=True), "max": _for_gpu(_larger, device=True)}
     names = {name: value for name, value in function.__globals__.items() if name in function.__code__.co_names}
@@ -123,6 +130,16 @@ def log(x: Any) -> Any:
     zz = z * z
     series = f32(2) + zz * (f32(2 / 3) + zz * (f32(2 / 5) + zz * f32(2 / 7)))
     return z * series + f32(np.int32(bits >> 23)) * f32(0.6931471805599453)
+
+
+@helper
+def exp(x: Any) -> Any:
+    """The exponential of a float32 that is at most 0, to 1e-4, in a form that vectorises. It levels off at 1e-26."""
+    octaves = max(f32(x), f32(-60)) * f32(1.4426950408889634)
+    whole = np.rint(octaves)
+    z = (octaves - whole) * f32(0.6931471805599453)
+    series = f32(1) + z * (f32(1) + z * (f32(1 / 2) + z * (f32(1 / 6) + z * f32(1 / 24))))
+    return series * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
 
 
 @helper

@@ -116,13 +116,16 @@ def _rough_whitening(
     return white, runs, weight, gain, shelves, glitched
 
 
-def condition(record: Record, start: int = 0, sampling: Sampling | None = None) -> Conditioned:
+def condition(
+    record: Record, start: int = 0, sampling: Sampling | None = None, spares_faint_lines: bool = False
+) -> Conditioned:
     """Whiten one window of a record by its own noise, and put noise in the place of gaps, glitches and binaries.
 
     Args:
         record: A and E, in any unit.
         start: The sample at which the window begins.
         sampling: The window's length, at the record's cadence. By default, that of the rest of the record.
+        spares_faint_lines: Leave in the lines that may be noise or an EMRI's, for a search that tells those apart.
     """
     if sampling is None:
         years = (record.channels.shape[1] - start + 0.5) * record.cadence_s / YEAR_S
@@ -142,7 +145,7 @@ def condition(record: Record, start: int = 0, sampling: Sampling | None = None) 
     correlated = decorrelate(spectrum, top_bin, duty)
     steady = levelled(spectrum, weight, cadence_s)
     remover = LineRemover(spectrum, weight, sampling.duration_s, top_bin)
-    lines = remover.remove(steady)
+    lines = remover.remove(steady, spares_faint_lines)
     if lines and steady is not spectrum:
         steady = levelled(spectrum, weight, cadence_s)
         remover.replace_in(steady)

@@ -9,12 +9,15 @@ import scipy.linalg
 from scipy.ndimage import uniform_filter1d
 
 from decode_ray.conditioning.covariance import gaussian_sigmas
+from decode_ray.conditioning.tones import is_tone
 from decode_ray.config.physics import YEAR_S
 from decode_ray.errors import NoVerdictError
 
 LOWEST_BINARY_HZ = 3e-4
 MOST_LINES = 300
 MANY_LINES = 3
+_STEADY_EMRI_HZ = 1.6e-3  # above it, every EMRI drifts out of a binary's width
+_FAINT_SNR = 20.0  # the side lobes that gaps give such a line are lost in the noise
 _THRESHOLD = 4.5  # σ. Noise passes it a few times a year, which is below anything that a detector would act on.
 _CERTAIN = 6.0  # σ. Noise passes this about once in a thousand years.
 _CERTAIN_IN_PHASE = 6.6  # σ. The same, with each Doppler shift that is tried.
@@ -31,6 +34,7 @@ class Line:
     frequency_hz: float
     snr: float
     is_certain: bool  # or else noise alone may have made it
+    is_tone: bool = False  # whether its frequency, amplitude and phase never change, as no source's do in the sky
 
 
 def _combs(bins: np.ndarray, duration_s: float, tolerance: float, odds: float) -> set[int]:
@@ -55,6 +59,11 @@ def _combs(bins: np.ndarray, duration_s: float, tolerance: float, odds: float) -
             beside = (abs(bins[:, None] - bins[spaced]) < spacing / 4).any(axis=1)  # the side bands of precession
             kept.update(np.flatnonzero(beside).tolist())
     return kept
+
+
+def evenly_spaced(bins: np.ndarray, duration_s: float, span: float = 1.0) -> set[int]:
+    """Which of the lines in these Fourier bins are harmonics of one orbit. The data span this share of `duration_s`."""
+    return {k for spread, odds in _COMBS for k in _combs(bins, duration_s, spread / span, odds)}
 
 
 class LineRemover:
@@ -145,6 +154,13 @@ class LineRemover:
         gathered = uniform_filter1d((abs(scipy.fft.fft(series)) ** 2).sum(axis=0), width, mode="wrap") * width
         return float(self._significance(gathered.max(), width))
 
+    def _is_tone(self, centre: int, reach: int) -> bool:
+        size = min(2 ** math.ceil(math.log2(4 * reach)), self._size)
+        offsets, bins = self._around(centre, size)
+        series, weight = scipy.fft.ifft(self._spectrum[:, bins], norm="ortho"), self._weight_at(size)
+        energy = np.sum(abs(self._spectrum[:, bins[abs(offsets) <= reach]]) ** 2 - 1)
+        return is_tone(series * weight, weight**2, np.arange(size) / size, energy)
+
     def _replace(self, centre: int, reach: int) -> None:
         """Fit the line as a slow function of time, seen through the gaps, so that its side lobes go with it."""
         terms = min(int(math.pi * (reach + 1) * self._span) + 10, self._size // 2)
@@ -180,7 +196,8 @@ class LineRemover:
             places.append((round(middle), round(reach * (1.2 + 0.15 * math.log10(energy))) + 1))
             is_certain = sigmas > _CERTAIN or self._coherent_sigmas(round(middle), reach) > _CERTAIN_IN_PHASE
             # Gaps throw a share of the energy into far side lobes, as large as the share of time that they take.
-            lines.append(Line(float(middle / self._duration_s), math.sqrt(2 * energy * self._span), is_certain))
+            snr, is_steady = math.sqrt(2 * energy * self._span), self._is_tone(round(middle), reach)
+            lines.append(Line(float(middle / self._duration_s), snr, is_certain, is_steady))
             self._replace(*places[-1])
             if sum(line.frequency_hz > LOWEST_BINARY_HZ for line in lines) > MOST_LINES:
                 raise NoVerdictError(
@@ -188,11 +205,14 @@ class LineRemover:
                 )
         return places, lines
 
-    def remove(self, levelled: np.ndarray) -> list[Line]:
+    def remove(self, levelled: np.ndarray, spares_faint: bool = False) -> list[Line]:
         """Remove the binaries, and list them by frequency.
 
         They are looked for in `levelled`, the same spectrum with the changes of its noise divided out, since unsteady
         noise is lumpy in frequency. They are fitted where their amplitudes are still smooth.
+
+        With `spares_faint`, the lines stay that noise may have made. So do faint ones that may be an EMRI's harmonics,
+        in a record that shows no other sign of the Galaxy.
         """
         candidates = self._candidates(levelled)
         if not candidates:
@@ -200,7 +220,12 @@ class LineRemover:
         original = self._spectrum.copy()
         places, lines = self._sweep(candidates)
         bins = np.array([line.frequency_hz for line in lines]) * self._duration_s
-        kept = {k for spread, odds in _COMBS for k in _combs(bins, self._duration_s, spread / self._span, odds)}
+        kept = evenly_spaced(bins, self._duration_s, self._span)
+        if spares_faint:
+            in_galaxy = any(line.is_certain and line.frequency_hz > _STEADY_EMRI_HZ for line in lines)
+            kept |= {
+                k for k, line in enumerate(lines) if not (line.is_certain and (in_galaxy or line.snr > _FAINT_SNR))
+            }
         binaries = [k for k, line in enumerate(lines) if k not in kept and line.frequency_hz > LOWEST_BINARY_HZ]
         self._places = [places[k] for k in binaries]
         if len(binaries) < len(lines):

@@ -25,6 +25,7 @@ class Disturbances(Frozen):
     gaps: float = setting(0.0, "share of the time that is lost to gaps", ge=0, le=0.45)
     glitches: int = setting(0, "glitches of SNR 20 to 2,000", ge=0, le=1000)
     binaries: int = setting(0, "Galactic binaries of SNR 7 to 200, at 0.4 to 10 mHz", ge=0, le=250)
+    lines: int = setting(0, "instrumental lines of SNR 10 to 200, at 0.1 to 20 mHz", ge=0, le=250)
     massive_binaries: int = setting(0, "chirps of massive black holes that merge, of SNR 10 to 1,000", ge=0, le=250)
     stellar_binaries: int = setting(
         0, "chirps of stellar-mass black holes from 5 to 25 mHz, of SNR 5 to 50", ge=0, le=250

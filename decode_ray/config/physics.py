@@ -12,6 +12,7 @@ from decode_ray.config.base import Frozen, setting
 YEAR_S = 31558149.763545595  # lisaconstants.ASTRONOMICAL_YEAR, whose import would slow --help by half a second
 DAY_S = 86400.0
 MOST_SAMPLES = 2**25
+LONGEST_YEARS = 8
 SHORTEST_YEARS = 0.01
 MOST_ECCENTRICITY, WIDEST_ORBIT = 0.95, 1e4
 
@@ -113,7 +114,7 @@ class Prior(Frozen):
 class Sampling(Frozen):
     """The length and the cadence of a record."""
 
-    duration_years: float = setting(1.0, "length of an observation", ge=SHORTEST_YEARS, le=8)
+    duration_years: float = setting(1.0, "length of an observation", ge=SHORTEST_YEARS, le=LONGEST_YEARS)
     cadence_s: float = setting(15.0, "time between samples", ge=1, le=60)
 
     @property

@@ -18,6 +18,7 @@ from decode_ray.errors import UserError
 SPLITS = ("train", "validation", "test")
 GRID_LENGTHS = (1024, 2048, 4096)
 MOST_ROWS = 10**8
+LEAST_DEPTH, MOST_DEPTH = 0.01, 16
 
 Blocks = Annotated[int, Field(ge=1, le=16)]
 KernelSize = Annotated[int, Field(ge=2, le=15)]
@@ -36,13 +37,19 @@ class Features(Frozen):
     lowest_hz: Positive = setting(5e-5, "start of the log-frequency grid, which ends at the Nyquist frequency")
     tracks: bool = setting(True, "also search each sample for tracks")
     banks: str | None = setting(None, "a file of template banks for that search; by default, the package's own")
+    inspirals: bool = setting(
+        False, "also search it for inspirals, as the default model does. generate does, unless the population is paper"
+    )
+    bank: str | None = setting(None, "a file from fit-bank for that search; by default, the package's own")
+    depth: float = setting(1.0, "how much that search spends, over its default", ge=LEAST_DEPTH, le=MOST_DEPTH)
     custom: str | None = setting(None, "your own function of whitened A and E, as FILE.py:name or module:name")
     further: tuple[Annotated[str, parts.one_of(parts.FEATURE_SETS)], ...] = setting((), "further feature sets, by name")
 
     @property
     def sets(self) -> tuple[str, ...]:
         """The names of the feature sets that each row holds."""
-        chosen = ["spectrum", *["tracks"] * self.tracks, *["custom"] * (self.custom is not None), *self.further]
+        searches = *["tracks"] * self.tracks, *["inspirals"] * self.inspirals
+        chosen = ["spectrum", *searches, *["custom"] * (self.custom is not None), *self.further]
         return tuple(dict.fromkeys(chosen))
 
 
@@ -72,6 +79,7 @@ class Recipe(Simulation):
     population: Annotated[str, AfterValidator(_population)] = setting(
         "paper",
         f"what the sources are drawn from: {parts.choices(parts.POPULATIONS)}, or a catalogue's file. "
+        "generate and campaign take plunging, unless a prior or a waveform other than kerr is given. "
         "With any but paper, the waveform is kerr unless another is named",
         flag="--population",
     )
@@ -151,7 +159,8 @@ class Network(Frozen):
     custom: str | None = setting(None, "your own function from (channels, length) to a torch module, as FILE.py:name")
     options: dict[str, Option] = setting({}, "its keyword arguments, as NAME=VALUE")
     input: Annotated[str, parts.one_of(parts.FEATURE_SETS, "auto")] = setting(
-        "auto", "the feature set to read; auto is the dataset's custom one, or else its tracks, or else its spectrum"
+        "auto",
+        "the feature set to read; auto is the first that the dataset has of custom, inspirals, tracks and spectrum",
     )
     grid_length: GridLength = setting(2048, "the paper's N, for the spectrum")
     blocks: Blocks = setting(10, "residual blocks")
@@ -248,6 +257,19 @@ class Settings(Recipe):
     @property
     def recipe(self) -> Recipe:
         return self.part(Recipe)
+
+    def for_drawing(self) -> "Settings":
+        """With the defaults of the commands that draw a population: plunging sources, and the search for them.
+
+        Stored recipes, and `simulate`, keep those of the fields themselves.
+        """
+        given = self.model_dump(exclude_unset=True)
+        is_chosen = given.keys() & {"population", "prior", "extra_light_holes"}
+        is_kerr = given.get("waveform", {}).get("family", "kerr") == "kerr" and not self.waveform.custom
+        settings = self.changed({"population": "plunging"}) if is_kerr and not is_chosen else self
+        if "inspirals" in given.get("features", {}) or settings.population == "paper":
+            return settings
+        return settings.changed({"features.inspirals": self.features.tracks})
 
 
 def presets() -> list[str]:

@@ -1,14 +1,15 @@
 """A trained network, with all that it needs to turn an observation into a false-alarm probability."""
 
 import functools
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import betaincinv
+from scipy.special import betaincinv, gammaincinv
 
-from decode_ray.config.settings import Preprocessing
+from decode_ray.config.settings import LEAST_DEPTH, MOST_DEPTH, Preprocessing
 from decode_ray.config.user_code import Files
 from decode_ray.detection.card import Card
 from decode_ray.detection.classifier import Classifier
@@ -16,6 +17,7 @@ from decode_ray.errors import UserError
 
 # Positions to score at a time, in the strided form and the dense. A CPU's activations then stay in its cache.
 _POSITIONS = {"cpu": (2**15, 2**13), "cuda": (2**20, 2**20)}
+_TAIL, _FEWEST_IN_TAIL = 0.1, 20  # the share of the noise records that an exponential tail is fitted to
 
 
 def score_in_batches(network: Classifier, features: np.ndarray | torch.Tensor, dense: bool = False) -> np.ndarray:
@@ -42,6 +44,20 @@ class Detector:
     def preprocessing(self) -> Preprocessing:
         return self.card.recipe.preprocessing(self.files)
 
+    def at_depth(self, depth: float | None) -> "Detector":
+        """The same model, whose search spends this much. None leaves it as it is."""
+        if depth is None:
+            return self
+        if self.card.network.input != "inspirals":
+            raise UserError(f"--depth belongs to the inspiral search, and this model reads {self.card.network.input}")
+        if not LEAST_DEPTH <= depth <= MOST_DEPTH:
+            raise UserError(f"--depth must be from {LEAST_DEPTH} to {MOST_DEPTH}, not {depth}")
+        # A deeper search finds a little more in noise too. This allows for more than was measured.
+        rise = max(math.log(depth / self.card.recipe.features.depth), 0) / 4
+        return replace(
+            self, card=self.card.changed({"recipe.features.depth": depth}), background=self.background + rise
+        )
+
     def score(self, features: np.ndarray) -> np.ndarray:
         """One logit a row, for features of shape (rows, channels, length), or (channels, length) for one row."""
         features = np.asarray(features)
@@ -59,8 +75,16 @@ class Detector:
 
         It is the 90 % upper limit that `background` sets, so that a lucky calibration does not raise the rate of false
         alarms. It is therefore never zero.
+
+        The inspiral search's score is a log Bayes factor, whose tail in noise falls as exp(−score). Above the loudest
+        tenth of the background, the limit follows that tail, or a slower one if the background allows it.
         """
+        in_tail, fall = int(_TAIL * len(self.background)), 0.0
+        if self.card.network.input == "inspirals" and in_tail >= _FEWEST_IN_TAIL:
+            loudest = np.sort(self.background)[-in_tail - 1 :].astype(float)
+            scale = max((loudest - loudest[0]).sum() / gammaincinv(in_tail, 0.1), 1)
+            score, fall = min(score, loudest[0]), min(max(score - loudest[0], 0) / scale, 600)
         louder = np.count_nonzero(self.background >= score)
-        quieter = len(self.background) - louder
-        single = betaincinv(louder + 1, quieter, 0.9) if quieter else 1.0
-        return float(1 - (1 - single) ** windows)
+        if not (quieter := len(self.background) - louder):
+            return 1.0
+        return -math.expm1(windows * math.log1p(-betaincinv(louder + 1, quieter, 0.9) * math.exp(-fall)))

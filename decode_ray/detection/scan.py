@@ -1,17 +1,21 @@
 """A verdict on a whole record."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from decode_ray.compute.device import CPU, Device
-from decode_ray.conditioning import Conditioned, window_starts
+from decode_ray.conditioning import Conditioned
+from decode_ray.detection.candidates import Candidate, covering, listed
 from decode_ray.detection.detector import Detector
 from decode_ray.errors import UserError
 from decode_ray.features.examination import examine
 from decode_ray.simulation.record import Record
+
+_TRACKS = 8
 
 
 @dataclass(frozen=True)
@@ -22,10 +26,14 @@ class Verdict:
         score: The network's logit for the loudest window.
         false_alarm_probability: An upper limit on the chance that noise scores as high in any of the windows.
         detected: Whether that is at most the `fpr` that was asked for.
-        windows: How many windows were scored.
+        windows: How many windows were scored. The inspiral search takes a record whole, and this is its length in
+            durations of the model, rounded up.
         loudest: That window, whitened.
         features: Its features, (channels, length).
-        tracks: Its strongest tracks, best first, if the model reads tracks.
+        tracks: Its strongest tracks, best first, if the model reads tracks. If it reads inspirals, they are those of
+            the best EMRI candidate, even one that is not detected.
+        candidates: Each EMRI that is detected, the most significant first, if the model reads inspirals.
+        other_sources: The significant sources that do not seem to be EMRIs.
     """
 
     score: float
@@ -35,6 +43,8 @@ class Verdict:
     loudest: Conditioned
     features: np.ndarray
     tracks: list[Any]
+    candidates: Sequence[Candidate] = ()
+    other_sources: Sequence[Candidate] = ()
 
     def summary(self) -> dict[str, Any]:
         """Times are on the record's own clock."""
@@ -52,6 +62,8 @@ class Verdict:
                 | {name: float(getattr(track, name)) for name in ("frequency_hz", "drift_hz_s", "significance")}
                 for track in self.tracks
             ],
+            "candidates": [one.summary() for one in self.candidates],
+            "other_sources": [one.summary() for one in self.other_sources],
         }
 
 
@@ -68,7 +80,7 @@ def check_resolution(detector: Detector, fpr: float, windows: int = 1) -> None:
 
 
 def scan(detector: Detector, record: Record, fpr: float = 0.01, device: Device = CPU) -> Verdict:
-    """Score each window of a record in memory, and judge the loudest, as `detect` does for a file.
+    """Judge a record in memory, and list its sources, as `detect` does for a file.
 
     A record that is too short, or whose noise cannot be whitened, raises `NoVerdictError`.
 
@@ -78,12 +90,24 @@ def scan(detector: Detector, record: Record, fpr: float = 0.01, device: Device =
         fpr: The false-alarm probability, for the whole record, at which to call it a detection.
         device: Where to compute the features.
     """
-    preprocessing, column = detector.preprocessing, detector.card.network.column
-    starts = window_starts(record, preprocessing.sampling)
-    check_resolution(detector, fpr, len(starts))
+    column, (preprocessing, starts, windows) = detector.card.network.column, covering(detector, record)
+    check_resolution(detector, fpr, windows)
 
-    examined = (examine(record, start, preprocessing, [column], device) for start in starts)
-    scored = ((float(detector.score(one.features[column])[0]), one) for one in examined)
-    score, (window, features, tracks) = max(scored, key=lambda pair: pair[0])
-    probability = detector.false_alarm_probability(score, len(starts))
-    return Verdict(score, probability, probability <= fpr, len(starts), window, features[column], tracks)
+    loudest = None
+    found: list[Candidate] = []
+    for start in starts:
+        one = examine(record, start, preprocessing, [column], device)
+        here = listed(detector, one, windows)
+        best = next((candidate for candidate in here if candidate.is_emri), None)
+        score = best.score if best else float(detector.score(one.features[column])[0])
+        if loudest is None or score > loudest[0]:
+            features, tracks = (
+                (best.finding.features, best.finding.tracks) if best else (one.features[column], one.tracks)
+            )
+            loudest = score, one.window, features, list(tracks[:_TRACKS])
+        found += [candidate for candidate in here if not any(candidate.meets(other) for other in found)]
+    assert loudest is not None
+    probability = detector.false_alarm_probability(loudest[0], windows)
+    found = sorted((one for one in found if one.false_alarm_probability <= fpr), key=lambda one: -one.score)
+    kinds = [one for one in found if one.is_emri], [one for one in found if not one.is_emri]
+    return Verdict(loudest[0], probability, probability <= fpr, windows, *loudest[1:], *kinds)

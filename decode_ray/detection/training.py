@@ -65,6 +65,8 @@ def standardise(network: Classifier, noise: np.ndarray, how: str) -> None:
     if network.input == "tracks":  # the compressed statistic already means the same in every cell
         network.mean.copy_(torch.from_numpy(noise.mean((0, 2), np.float64)[:, None]))
         return
+    if network.input == "inspirals":  # its features are of order 1 already
+        return
     axes: tuple[int, ...] = (0,) if how == "bin" else (0, 2)
     axes += (1,) * (network.input == "spectrum")  # the spectra of A and E are alike
     network.mean.copy_(torch.tensor(noise.mean(axes, np.float64, keepdims=True)[0]))

@@ -17,6 +17,7 @@ from decode_ray.distributed.capacity import check_inputs_visible
 from decode_ray.distributed.connection import connected
 from decode_ray.distributed.pool import persist
 from decode_ray.distributed.trials import Row, Study, Trials
+from decode_ray.features.sets import SEARCHES
 from decode_ray.storage.dataset import digest
 from decode_ray.storage.dataset_writer import input_digests
 from decode_ray.storage.detectors import pack
@@ -39,7 +40,8 @@ class Outcomes(NamedTuple):
 
 
 def identity_of(detector: Detector) -> str:
-    return hashlib.sha256(safetensors.numpy.save(pack(detector)[1])).hexdigest()
+    depth = detector.card.recipe.features.depth
+    return hashlib.sha256(safetensors.numpy.save(pack(detector)[1]) + (b"%g" % depth) * (depth != 1)).hexdigest()
 
 
 def key_of(recipe: Recipe, *others: object) -> str:
@@ -76,7 +78,7 @@ def run_studies(
         if tasks:
             columns = {scorer.column for scorer in scorers.values()}
             factory = functools.partial(Trials, studies, pack(judges) if isinstance(judges, Detector) else columns)
-            wants_gpus = not isinstance(judges, Detector) or judges.card.network.input == "tracks"
+            wants_gpus = not isinstance(judges, Detector) or judges.card.network.input in SEARCHES
             total = sum(counts.values())
             done = total - sum(len(task[2]) for task in tasks)
             with connected(resources), progress("Scoring", total) as show:

@@ -35,7 +35,9 @@ def make_card(dataset: Dataset, settings: Settings) -> Card:
         dataset.require_both_classes(split)
     network, held = settings.network, dataset.recipe.features.sets
     if network.input == "auto":
-        network = network.changed({"input": next(name for name in ("custom", "tracks", "spectrum") if name in held)})
+        network = network.changed(
+            {"input": next(name for name in ("custom", "inspirals", "tracks", "spectrum") if name in held)}
+        )
     if network.input not in held:
         raise UserError(f"network.input is {network.input}, but the dataset holds only {' and '.join(held)}")
     card = Card(

@@ -4,8 +4,7 @@ import functools
 import itertools
 import json
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import safetensors.numpy
@@ -18,9 +17,9 @@ from decode_ray.distributed.campaigns import identity_of, key_of
 from decode_ray.distributed.capacity import check_inputs_visible
 from decode_ray.distributed.connection import connected
 from decode_ray.distributed.pool import persist
-from decode_ray.distributed.trials import FAILED, INJECTED, Row, described, judged, listed
+from decode_ray.distributed.trials import FAILED, INJECTED, Judged, Row, described, judged, listed, track_snr
 from decode_ray.errors import SourceError
-from decode_ray.evaluation.matching import LEAST_TRACK_SNR, snr_on_track
+from decode_ray.evaluation.matching import LEAST_TRACK_SNR
 from decode_ray.simulation.injection import Injector
 from decode_ray.simulation.noise import Noise
 from decode_ray.simulation.record import Record
@@ -85,37 +84,44 @@ def _summed(recipe: Recipe, count: int, folder: Folder, resources: Resources) ->
     return [rows[index] for index in range(count)], channels
 
 
-def _owners(recipe: Recipe, rows: list[Row], tracks: list[Any]) -> Iterator[tuple[int, float]]:
-    """For each track, the source that has the most SNR on it, and that SNR. The loudest sources are tried first."""
-    injector, best = Injector(recipe), [(LEAST_TRACK_SNR, -1)] * len(tracks)
+def _verdicts(recipe: Recipe, rows: list[Row], found: Judged, has_candidates: bool) -> dict[int, Row]:
+    """Each candidate is that of the source which has the most SNR on its tracks. The loudest sources are tried first.
+
+    A source gets the score of its best candidate, and the `second_score` of another if it is listed twice.
+    """
+    claims = found.candidates
+    if not has_candidates:
+        claims = [(score, [path]) for score, paths in claims for path in paths]
+    injector, best = Injector(recipe), [(LEAST_TRACK_SNR, -1)] * len(claims)
     for snr, index in sorted(
         ((row["snr"], i) for i, row in enumerate(rows) if row["status"] == INJECTED), reverse=True
     ):
         if all(snr <= held for held, _ in best):
             break
         signal = injector.simulated(injector.member("test", index), "test", index).whitened
-        found = [(snr_on_track(signal, *track) * snr / signal.snr, index) for track in tracks]
-        best = list(map(max, best, found))
-    return ((index, held) for held, index in sorted(best) if index >= 0)
+        best = list(map(max, best, [(snr * track_snr(signal, paths), index) for _, paths in claims]))
+    verdicts: dict[int, Row] = {}
+    for (score, _), (held, index) in zip(claims, best, strict=True):
+        if index not in verdicts:
+            verdicts[index] = {"score": score, "track_snr": held}
+        elif has_candidates:
+            verdicts[index].setdefault("second_score", score)
+    return verdicts
 
 
 def run_mission(
     recipe: Recipe, count: int, detector: Detector, out: Folder, resources: Resources
 ) -> tuple[list[Row], Record]:
-    """Each source's row, with the one verdict on the record, and that record."""
+    """Each source's row, with the verdict on it, and that record."""
     rows, channels = _summed(recipe, count, folder := out / "outcomes", resources)
     record = _noise(recipe).record(channels)
     if not folder.has(file := f"{key_of(recipe, count, identity_of(detector))}.json"):
-        verdict = judged(detector, record, get_device("cpu"))
-        owners = dict(_owners(recipe, rows, verdict.pop("tracks")))
-        folder.write_json(file, {"verdict": verdict, "owners": owners})
+        found = judged(detector, record, get_device("cpu"))
+        owners = _verdicts(recipe, rows, found, detector.card.network.input == "inspirals")
+        verdict = {key: value for key, value in found.verdict.items() if key in ("score", "windows", "reason")}
+        folder.write_json(file, {"verdict": verdict | {"track_snr": 0.0}, "sources": owners})
     stored = folder.read_json(file)
     return [
-        row
-        | (
-            stored["verdict"] | {"track_snr": stored["owners"].get(str(index), 0.0)}
-            if row["status"] == INJECTED
-            else {}
-        )
+        row | (stored["verdict"] | stored["sources"].get(str(index), {}) if row["status"] == INJECTED else {})
         for index, row in enumerate(rows)
     ], record

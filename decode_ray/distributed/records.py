@@ -11,6 +11,7 @@ from decode_ray.console import progress
 from decode_ray.distributed.connection import connected
 from decode_ray.distributed.pool import persist
 from decode_ray.distributed.record_maker import RecordMaker
+from decode_ray.features.sets import SEARCHES
 from decode_ray.storage.detectors import load_detector
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.model import write_background
@@ -37,7 +38,7 @@ def extend_calibration(folder: Folder, records: int, resources: Resources, trust
 
     with connected(resources), progress("Calibrating", len(wanted)) as show:
         try:
-            for task, results in persist(factory, tasks, resources, may_use_gpus=network.input == "tracks"):
+            for task, results in persist(factory, tasks, resources, may_use_gpus=network.input in SEARCHES):
                 for index, windows in zip(task, results, strict=True):  # one with no verdict is no false alarm
                     scores[index] = float(detector.score(np.array(windows)).max()) if windows else -np.inf
                 if time.monotonic() > saved_s + _SAVE_EVERY_S:

@@ -2,8 +2,11 @@
 
 import functools
 import math
+import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from decode_ray.compute.device import get_device
 from decode_ray.config.settings import Recipe
@@ -13,7 +16,7 @@ from decode_ray.evaluation.efficiency import SOURCE_COLUMNS
 from decode_ray.evaluation.matching import snr_on_track
 from decode_ray.features.samples import SampleMaker
 from decode_ray.physics.populations import Member
-from decode_ray.physics.signal import Signal
+from decode_ray.physics.signal import Signal, WhitenedSignal
 from decode_ray.simulation.injection import Injection
 from decode_ray.simulation.observation import plunge_years
 from decode_ray.simulation.record import Record
@@ -27,6 +30,8 @@ type Row = dict[str, Any]
 type Task = tuple[str, bool, tuple[int, ...]]  # a study's name, whether its records hold a source, and their indices
 
 INJECTED, FAINT, FAILED = "injected", "below the SNR cut", "not simulated"
+
+_COMPARED, _PATH_POINTS = 3, 257  # of a candidate's loudest tracks, to tell whose they are
 
 
 class Study(NamedTuple):
@@ -61,16 +66,41 @@ def described(injection: Injection, signal: Signal, snr: float, snr_cut: float) 
     return row | injection.columns(snr, signal.unit / injection.signal.unit)
 
 
-def judged(detector: "Detector", record: Record, device: Any) -> Row:
-    """The verdict. Each track is its times and its frequencies."""
+class Judged(NamedTuple):
+    verdict: Row  # on the whole record
+    candidates: list[tuple[float, list[tuple[np.ndarray, np.ndarray]]]]  # each one's score, and its loudest tracks
+
+
+def judged(detector: "Detector", record: Record, device: Any) -> Judged:
+    """A model that lists no candidates has one, with all its tracks. Each track is its times and its frequencies."""
     from decode_ray.detection.scan import scan
 
+    started_s = time.process_time()
     try:
         verdict = scan(detector, record, 1.0, device)
     except NoVerdictError as error:
-        return {"score": None, "reason": str(error), "tracks": []}
-    paths = [(verdict.loudest.start_s + times_s, hz) for times_s, hz in (track.path() for track in verdict.tracks)]
-    return {"score": verdict.score, "windows": verdict.windows, "tracks": paths}
+        return Judged({"score": None, "reason": str(error)}, [])
+    row: Row = {"score": verdict.score, "windows": verdict.windows, "core_seconds": time.process_time() - started_s}
+    found = [(one.score, one.start_s, one.finding.tracks[:_COMPARED]) for one in verdict.candidates]
+    if found:
+        row["statistic"] = max(one.finding.statistic for one in verdict.candidates)
+    if verdict.other_sources:
+        row |= {
+            "other_kind": verdict.other_sources[0].finding.kind.value,
+            "other_score": verdict.other_sources[0].score,
+        }
+    return Judged(
+        row | ({"second_score": found[1][0]} if len(found) > 1 else {}),
+        [
+            (score, [(start_s + times_s, hz) for times_s, hz in (track.path(_PATH_POINTS) for track in tracks)])
+            for score, start_s, tracks in found or [(verdict.score, verdict.loudest.start_s, tuple(verdict.tracks))]
+        ],
+    )
+
+
+def track_snr(signal: WhitenedSignal, paths: list[tuple[np.ndarray, np.ndarray]], start_s: float = 0.0) -> float:
+    """The greatest share of the signal's SNR on any of these tracks, when it starts at `start_s`."""
+    return max((snr_on_track(signal, times_s - start_s, hz) for times_s, hz in paths), default=0.0) / signal.snr
 
 
 class Trials:
@@ -101,9 +131,12 @@ class Trials:
         row = described(injection, signal, snr, 0 if study.redraws else study.recipe.snr_cut)
         if row["status"] == FAINT:
             return row | {"score": None}
-        verdict = judged(self._detector, record(), self._device)
-        shares = [snr_on_track(injection.whitened, times_s - start_s, hz) for times_s, hz in verdict.pop("tracks")]
-        return row | verdict | {"track_snr": max(shares, default=0.0) * snr / injection.whitened.snr}
+        verdict, candidates = judged(self._detector, record(), self._device)
+        return (
+            row
+            | verdict
+            | {"track_snr": snr * track_snr(injection.whitened, candidates[0][1] if candidates else [], start_s)}
+        )
 
     def _row(self, name: str, with_signal: bool, index: int) -> Row:
         study = self._studies[name]
@@ -112,8 +145,9 @@ class Trials:
             return {column: row.get(column) for column in self._columns}
         if with_signal:
             return self._with_source(study, study.scenario, index)
-        verdict = judged(self._detector, with_source(study.recipe, study.scenario, index, None).record(), self._device)
-        return {key: value for key, value in verdict.items() if key != "tracks"}
+        return judged(
+            self._detector, with_source(study.recipe, study.scenario, index, None).record(), self._device
+        ).verdict
 
     def __call__(self, task: Task) -> Sequence[Row]:
         return [self._row(*task[:2], index) for index in task[2]]

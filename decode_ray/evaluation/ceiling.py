@@ -19,6 +19,7 @@ from decode_ray.compute.device import CPU
 from decode_ray.config.physics import Prior, Simulation, Source
 from decode_ray.errors import SourceError, UserError
 from decode_ray.physics.engines.fast import FastEngine
+from decode_ray.physics.harmonics import Harmonics
 from decode_ray.physics.orbits import load_orbits
 from decode_ray.physics.prior import draw_source
 from decode_ray.physics.response import Response
@@ -119,3 +120,16 @@ def ceiling(
         )
         rows.append(Ceiling(bounds, float(np.median([s[0] for s in shares])), one, every))
     return rows
+
+
+def population_ceiling(sources: Sequence[Harmonics], snr: tuple[float, float]) -> list[dict[str, float]]:
+    """The share of the sources that a search finds, if it needs so much SNR² in one track or in the loudest three."""
+    if not sources:
+        return []
+    shares = np.array([(one.shares[0].sum(), one.shares[:3].sum()) for one in sources])
+    powers = np.linspace(*snr, _SNR_STEPS)[:, None, None] ** 2 * shares
+    return [
+        {"needed_snr_squared": needed}
+        | dict(zip(("one_track", "three_tracks"), (powers > needed).mean(axis=(0, 1)).tolist(), strict=True))
+        for needed in (80, 100, 120, 150, 200)
+    ]

@@ -13,7 +13,7 @@ from decode_ray.conditioning.lines import LOWEST_BINARY_HZ, MANY_LINES
 from decode_ray.config.physics import YEAR_S, Sampling
 from decode_ray.config.settings import Preprocessing
 from decode_ray.errors import NoVerdictError
-from decode_ray.features.sets import compute_inputs
+from decode_ray.features.sets import SEARCHES, compute_inputs
 from decode_ray.simulation.record import Record
 
 _NEVER_STEADY_HZ = 1e-3  # an EMRI's harmonic here rises by 2e-3 in a year or more, and that grows as f²
@@ -27,6 +27,7 @@ class Examined(NamedTuple):
     window: Conditioned
     features: dict[str, np.ndarray]
     tracks: list[Any]  # the strongest, if the network reads tracks
+    findings: Sequence[Any] = ()  # every source, if it reads inspirals
 
 
 def _faint_binaries(tracks: list[Any], window: Conditioned, duration_s: float) -> list[tuple[np.ndarray, bool]]:
@@ -68,7 +69,7 @@ def examine(
     record: Record, start: int, preprocessing: Preprocessing, columns: Sequence[str], device: Device = CPU
 ) -> Examined:
     """Condition the window that begins at sample `start`, check that it deserves a verdict, and compute its columns."""
-    window = condition(record, start, preprocessing.sampling)
+    window = condition(record, start, preprocessing.sampling, "inspirals" in columns)
     if window.fault and not _outshines_its_noise(window.white, preprocessing.sampling):
         raise NoVerdictError(f"no verdict, since {window.fault}")
     return features_of(window, preprocessing, columns, device)
@@ -81,10 +82,15 @@ def features_of(window: Conditioned, preprocessing: Preprocessing, columns: Sequ
     set aside too, and the search repeated.
     """
     sampling = preprocessing.sampling
-    others = [column for column in columns if column != "tracks"]
+    others, findings = [column for column in columns if column not in SEARCHES], []
     features = compute_inputs(device.xp.asarray(window.white), preprocessing, others)
+    if "inspirals" in columns:
+        from decode_ray.features.sets import inspirals
+
+        findings = inspirals.search(device.xp.asarray(window.white), preprocessing, window.listed_lines)
+        features["inspirals"] = inspirals.best_features(findings)
     if "tracks" not in columns:
-        return Examined(window, features, [])
+        return Examined(window, features, [], findings)
     from decode_ray.features.sets.tracks import search
 
     for rounds_left in range(_ROUNDS, -1, -1):
@@ -93,4 +99,4 @@ def features_of(window: Conditioned, preprocessing: Preprocessing, columns: Sequ
         if not rounds_left or not (steady := _faint_binaries(tracks, window, sampling.duration_s)):
             break
         window = without_lines(window, steady, sampling)
-    return Examined(window, features | {"tracks": found.features}, tracks)
+    return Examined(window, features | {"tracks": found.features}, tracks, findings)

@@ -50,7 +50,7 @@ class SampleMaker(Injector):
         if injection is not None:
             signal, snr = injection.placed(noise)
             signals, source = signal.channels(), injection.columns(snr, signal.unit / injection.signal.unit)
-        window = condition(noise.record(signals), 0, self.recipe.sampling)
+        window = condition(noise.record(signals), 0, self.recipe.sampling, "inspirals" in self._columns)
         return features_of(window, self._preprocessing, self._columns, self.device).features, source
 
     def row(self, split: str, index: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:

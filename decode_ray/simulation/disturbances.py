@@ -1,4 +1,4 @@
-"""What real data have and the paper's do not: gaps, glitches, a modulated foreground and Galactic binaries."""
+"""What real data have and the paper's do not: gaps, glitches, lines, a modulated foreground and Galactic binaries."""
 
 import numpy as np
 
@@ -45,6 +45,18 @@ def glitch_series(sampling: Sampling, instrument: Instrument, snrs: np.ndarray, 
         angle = rng.uniform(0, 2 * np.pi)
         where = (int(whole) - length // 2 + np.arange(length)) % sampling.samples
         series[:, where] += np.array([[np.cos(angle)], [np.sin(angle)]]) * kick
+    return series
+
+
+def line_series(
+    sampling: Sampling, instrument: Instrument, frequencies_hz: np.ndarray, snrs: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Tones of the instrument's own, each in a fixed mixture of A and E."""
+    series, times_s = np.zeros((2, sampling.samples)), np.arange(sampling.samples) * sampling.cadence_s
+    sizes = snrs * np.sqrt(noise_psd(frequencies_hz, instrument) / sampling.duration_s)
+    for frequency_hz, size in zip(frequencies_hz, sizes, strict=True):
+        angle, phase = rng.uniform(0, 2 * np.pi, 2)
+        series += np.outer([np.cos(angle), np.sin(angle)], size * np.cos(2 * np.pi * frequency_hz * times_s + phase))
     return series
 
 

@@ -101,6 +101,10 @@ class Noise:
             channels += extras.binary_series(simulation, frequencies_hz, snrs, rng)
         if settings.massive_binaries or settings.stellar_binaries:
             channels += chirp_series(simulation, settings.massive_binaries, settings.stellar_binaries, rng)
+        if settings.lines:
+            frequencies_hz = 1e-4 * (min(2e-2, 0.6 * sampling.nyquist_hz) / 1e-4) ** rng.random(settings.lines)
+            snrs = 10 * 20 ** rng.random(settings.lines)
+            channels += extras.line_series(sampling, self._instrument, frequencies_hz, snrs, rng)
         return channels
 
     def snr(self, signal: Signal) -> float:

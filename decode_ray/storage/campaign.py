@@ -15,10 +15,21 @@ from decode_ray.storage.folder import Folder
 from decode_ray.storage.provenance import PHYSICS_VERSION, check_format, stamp
 
 TABLE, MARK = "sources.parquet", "decode_ray_campaign"
-_NUMBERS = (*Source.model_fields, "redshift", "plunge_years", "snr", "score", "false_alarm_probability", "track_snr")
+_NUMBERS = (
+    *Source.model_fields,
+    "redshift",
+    "plunge_years",
+    "snr",
+    "score",
+    "false_alarm_probability",
+    "track_snr",
+    "statistic",
+    "core_seconds",
+)
 _COLUMNS = [
     ("found", pa.bool_()),
     ("detected", pa.bool_()),
+    ("doubled", pa.bool_()),
     ("status", pa.string()),
     ("reason", pa.string()),
     *((name, pa.float64()) for name in _NUMBERS),

@@ -3,15 +3,16 @@
 import contextlib
 import math
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from decode_ray.conditioning import window_starts
 from decode_ray.config.environment import own_environment
 from decode_ray.config.physics import Simulation
 from decode_ray.config.settings import Recipe, Settings
+from decode_ray.detection.candidates import covering
 from decode_ray.detection.detector import Detector
 from decode_ray.detection.scan import check_resolution
 from decode_ray.distributed.campaigns import identity_of, run_studies
@@ -23,6 +24,7 @@ from decode_ray.evaluation.census import horizons, number_detected
 from decode_ray.evaluation.matching import LEAST_TRACK_SNR
 from decode_ray.evaluation.rates import proportion
 from decode_ray.evaluation.selection import fit_selection
+from decode_ray.features.sets import SEARCHES
 from decode_ray.physics.catalogue import read_catalogue
 from decode_ray.physics.cosmology import redshift_at
 from decode_ray.reporting.campaign import campaign_sections
@@ -63,18 +65,18 @@ def _check_model(detector: Detector, recipe: Recipe, fpr: float, mission: bool) 
         raise UserError(
             f"sampling.cadence_s is {recipe.sampling.cadence_s:g}, but the model reads {sampling.cadence_s:g}"
         )
-    if mission and detector.card.network.input != "tracks":
+    if mission and detector.card.network.input not in SEARCHES:
         raise UserError("--mission tells sources apart by their tracks, and this model gives none")
     unbroken = Record(np.broadcast_to(0.0, (2, recipe.sampling.samples)), sampling.cadence_s)
     try:
-        windows = len(window_starts(unbroken, sampling))
+        windows = covering(detector, unbroken).windows
     except UserError as error:
         raise UserError(f"sampling.duration_years: {error}") from None
     check_resolution(detector, fpr, windows)
 
 
 def _with_verdicts(rows: list[Row], detector: Detector, fpr: float, cosmology: str) -> list[Row]:
-    has_tracks = detector.card.network.input == "tracks"
+    has_tracks = detector.card.network.input in SEARCHES
     distances = [row.get("distance_gpc", math.nan) if row["status"] != FAILED else math.nan for row in rows]
     judged = []
     for row, redshift in zip(rows, redshift_at(distances, cosmology).tolist(), strict=True):
@@ -83,10 +85,20 @@ def _with_verdicts(rows: list[Row], detector: Detector, fpr: float, cosmology: s
             "detected": detected,
             "found": detected and (not has_tracks or row["track_snr"] >= LEAST_TRACK_SNR),
         }
+        verdict["doubled"] = is_detected(detector, row | {"score": row.get("second_score")}, fpr)
         if row.get("score") is not None:
             verdict["false_alarm_probability"] = detector.false_alarm_probability(row["score"], row["windows"])
         judged.append(row | verdict | ({} if math.isnan(redshift) else {"redshift": redshift}))
     return judged
+
+
+def _seen_as(row: Row, detector: Detector, fpr: float) -> str:
+    """What `detect` says that the record holds."""
+    if row["score"] is None:
+        return "no verdict"
+    if is_detected(detector, row, fpr):
+        return "EMRI"
+    return row["other_kind"] if is_detected(detector, row | {"score": row.get("other_score")}, fpr) else "nothing"
 
 
 def _counts(rows: list[Row], alarms: list[bool], total: float) -> dict[str, Any]:
@@ -101,6 +113,7 @@ def _counts(rows: list[Row], alarms: list[bool], total: float) -> dict[str, Any]
         "injected": len(tried),
         "no_verdict": sum(row["score"] is None for row in tried),
         "found": found,
+        "doubled": sum(row["doubled"] for row in rows),
         "detected_fraction": proportion(found, len(tried))._asdict() if tried else None,
         "number_detected": dict(
             zip(("expected", "low", "high"), number_detected(found, len(rows), total), strict=True)
@@ -122,6 +135,7 @@ def campaign(
     total: float | None = None,
     settings: Settings | None = None,
     trust_code: bool = False,
+    depth: float | None = None,
 ) -> dict[str, Any]:
     """Inject a population, and count the sources that detect finds.
 
@@ -135,12 +149,13 @@ def campaign(
         total: How many such sources the Universe has, for the number detected. By default, a catalogue's rows.
         settings: The population, the waveform, the instrument, the disturbances, the seed and the resources.
         trust_code: Let the model run the code that it names.
+        depth: How much the search spends, from 0.01 to 16 times its default. By default, as in the model's training.
 
     Returns:
         How many sources were `injected` and `found`, the `table`, the `report`, the `number_detected` and the
         `false_alarms` with 95 % intervals, the `horizons` by mass, and the `failures` that could not be simulated.
     """
-    started_s, settings = time.perf_counter(), settings or Settings()
+    started_s, settings = time.perf_counter(), (settings or Settings()).for_drawing()
     if not (0 < fpr < 1 and 0 <= records <= _MOST and 1 <= (1 if sources is None else sources) <= _MOST):
         raise UserError(f"--fpr must lie between 0 and 1, --sources be 1 to {_MOST:,}, and --records 0 to that")
     if total is not None and not 0 < total < math.inf:
@@ -148,7 +163,7 @@ def campaign(
     recipe = settings.recipe.changed({"signal_fraction": 1, "split_catalogue": False, "noise": "auto"})
     check_sources(recipe)
     listed = len(read_catalogue(recipe.catalogue)) if recipe.catalogue else None
-    count, detector = sources or listed or _DRAWS, load_model(model, trust_code)
+    count, detector = sources or listed or _DRAWS, load_model(model, trust_code).at_depth(depth)
     _check_model(detector, recipe, fpr, mission)
     with locked(folder := Folder.for_output(out)):
         folder.check_replaceable(_REPORT, f"<title>{_TITLE}")
@@ -161,7 +176,7 @@ def campaign(
             if mission:
                 rows, record = run_mission(recipe, count, detector, folder, settings.resources)
         rows = _with_verdicts(rows, detector, fpr, recipe.cosmology)
-        how = {"model": str(model), "weights": identity_of(detector), "fpr": fpr, "mission": mission}
+        how = {"model": str(model), "weights": identity_of(detector), "fpr": fpr, "mission": mission, "depth": depth}
         write_table(folder, table := as_table(rows, recipe, how))
         result: dict[str, Any] = {"table": str(folder / TABLE), "report": str(folder / _REPORT), "fpr": fpr}
         if mission:
@@ -170,6 +185,10 @@ def campaign(
 
         total = total or listed or count
         result |= _counts(rows, [is_detected(detector, row, fpr) for row in noise], total)
+        result["seen_as"] = {
+            name: dict(Counter(_seen_as(row, detector, fpr) for row in part))
+            for name, part in (("sources", [row for row in rows if row["status"] == INJECTED]), ("noise", noise))
+        }
         columns, found = injected(table)
         selection = fit_selection(columns, found, recipe.sampling.duration_years) if len(found) else None
         result["horizons"] = horizons(columns, selection, recipe.cosmology) if selection else []

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from decode_ray.config.environment import own_environment
+from decode_ray.detection.candidates import covering
 from decode_ray.detection.detector import Detector
 from decode_ray.detection.scan import Verdict, check_resolution, scan
 from decode_ray.errors import RunError, UserError
@@ -14,7 +15,7 @@ from decode_ray.storage.observations import read_observation
 from decode_ray.workflows.models import Model, load_model
 
 POSITIONAL = "files"
-COLUMNS = ("file", "score", "false_alarm_probability", "detected", "lines")
+COLUMNS = ("file", "score", "false_alarm_probability", "detected", "candidates", "other_sources", "lines")
 
 
 def _page(file: str, detector: Detector, record: Record, verdict: Verdict) -> str:
@@ -22,7 +23,7 @@ def _page(file: str, detector: Detector, record: Record, verdict: Verdict) -> st
     from decode_ray.reporting.page import render
     from decode_ray.reporting.verdict import verdict_sections
 
-    sampling = detector.card.recipe.sampling
+    sampling = covering(detector, record).preprocessing.sampling
     first = round((verdict.loudest.start_s - record.start_s) / record.cadence_s)
     channels = record.channels[:, first : first + sampling.samples]
     return render(file, verdict_sections(verdict, channels, sampling, influence(detector, verdict.features)))
@@ -36,6 +37,7 @@ def detect(
     report: str | Path | None = None,
     streams: Sequence[str] = (),
     trust_code: bool = False,
+    depth: float | None = None,
 ) -> list[dict[str, Any]]:
     """Score TDI files.
 
@@ -46,15 +48,16 @@ def detect(
         report: A folder in which to write a page on each file.
         streams: The groups to add up, in a file that keeps each source and each noise apart, as Yorsh's do.
         trust_code: Let the model run the code that it names.
+        depth: How much the search spends, from 0.01 to 16 times its default. By default, as in the model's training.
 
     Returns:
-        For each file in order, its `score`, its `false_alarm_probability`, whether it is `detected`, and its `tracks`.
-        A file that cannot be used has an `error`, and None for those. A page that cannot be written leaves a
-        `report_error` beside the score.
+        For each file in order, its `score`, its `false_alarm_probability`, whether it is `detected`, its `tracks`, its
+        EMRI `candidates` and its `other_sources`. A file that cannot be used has an `error`, and None for the first
+        three. A page that cannot be written leaves a `report_error` beside the score.
     """
     if not 0 < fpr < 1:
         raise UserError(f"--fpr must lie between 0 and 1, not {fpr}")
-    detector = load_model(model, trust_code)
+    detector = load_model(model, trust_code).at_depth(depth)
     check_resolution(detector, fpr)
     pages = None if report is None else Folder.for_output(report)
     results: list[dict[str, Any]] = []

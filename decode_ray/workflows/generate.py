@@ -54,7 +54,7 @@ def generate(out: str | Path, settings: Settings | None = None) -> dict[str, Any
     Returns:
         The numbers of `samples` and of `new_samples`, the `seconds` taken, and the worst audit.
     """
-    started_s, settings = time.perf_counter(), settings or Settings()
+    started_s, settings = time.perf_counter(), (settings or Settings()).for_drawing()
     check_inputs(settings.recipe)
     with locked(folder := Folder.for_output(out)):
         writer = DatasetWriter(folder, settings.recipe, settings.counts)

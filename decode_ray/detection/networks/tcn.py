@@ -23,6 +23,7 @@ from decode_ray.detection.filters import Filter, prepared
 
 SEARCHED = ("blocks", "kernel_size", "hidden_size", "dropout")
 _PEAKS = 16
+_MOST_CORRECTION = 2.0
 
 
 class Block(nn.Module):
@@ -124,6 +125,27 @@ class TCN(Classifier):
         return total
 
 
+class CandidateTCN(TCN):
+    """Its score is the search's own statistic, which grows without limit, plus a bounded correction that it learns."""
+
+    def __init__(self, settings: Network, shape: tuple[int, int]) -> None:
+        super().__init__(settings, shape)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+        self.offsets = nn.Parameter(torch.tensor([-1.0, -2.0]))
+
+    def score(self, features: Tensor, **options: Any) -> Tensor:
+        logits = super().forward(features, **options).float()
+        return features[:, 0, 0].float() + _MOST_CORRECTION * torch.tanh(
+            (logits[:, 1] - logits[:, 0]) / _MOST_CORRECTION
+        )
+
+    def forward(self, features: Tensor, dense: bool = False, filters: list[Filter] | None = None) -> Tensor:
+        """A signal that the search missed looks like noise, so the odds of one never fall below their share."""
+        odds = torch.logaddexp(self.offsets[0], self.offsets[1] + self.score(features, dense=dense, filters=filters))
+        return torch.stack([torch.zeros_like(odds), odds], dim=1)
+
+
 def fault(settings: Network, shape: tuple[int, int]) -> str | None:
     if covers(settings.blocks, settings.kernel_size, shape[1]):
         return None
@@ -134,4 +156,4 @@ def fault(settings: Network, shape: tuple[int, int]) -> str | None:
 
 
 def build(settings: Network, shape: tuple[int, int], files: Files) -> Classifier:
-    return TCN(settings, shape)
+    return (CandidateTCN if settings.input == "inspirals" else TCN)(settings, shape)

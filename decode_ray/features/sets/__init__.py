@@ -11,6 +11,8 @@ from decode_ray.config import parts
 from decode_ray.config.settings import Features, Preprocessing
 from decode_ray.config.user_code import Files
 
+SEARCHES = ("tracks", "inspirals")  # the sets that find tracks, which a GPU does faster
+
 
 class FeatureSet(Protocol):
     VERSION: int  # raised whenever the same record and files would give other values

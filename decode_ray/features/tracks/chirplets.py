@@ -6,7 +6,9 @@ transform per drift rate.
 """
 
 import functools
+import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,12 +28,12 @@ MOST_POWER = 511  # so that 64 of them add up within 16 bits
 _REACH = FRAMES_PER_TIME_STEP - 1
 _TAPS = 2 * _REACH + 1
 _FINE = (np.arange(BINS_PER_FRAME_BIN) + 0.5) / BINS_PER_FRAME_BIN - 0.5
-_EARLY_FRAMES = FRAMES_PER_TIME_STEP // 2 - 1  # the first segment starts before the record does, and wraps round
-_TILE = 128
-_SUM_REAL, _SUM_IMAG, _GAP_REAL, _GAP_IMAG, _MIDDLE = (k * _REACH * _TILE for k in range(5))
-_POWER = _MIDDLE + 2 * _TILE
-WORK_SIZE = 2 * (_POWER + BINS_PER_FRAME_BIN * _TILE)  # in int16, for each row of the kernel
-_SPARE = 512  # room for reads beyond the first and last frame's bins
+EARLY_FRAMES = FRAMES_PER_TIME_STEP // 2 - 1  # the first segment starts before the record does, and wraps round
+TILE = 128
+_SUM_REAL, _SUM_IMAG, _GAP_REAL, _GAP_IMAG, _MIDDLE = (k * _REACH * TILE for k in range(5))
+POWER = _MIDDLE + 2 * TILE
+WORK_SIZE = 2 * (POWER + BINS_PER_FRAME_BIN * TILE)  # in int16, for each row of the kernel
+SPARE = 512  # room for reads beyond the first and last frame's bins
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,10 @@ class Grid:
         return self.time_steps * FRAMES_PER_TIME_STEP
 
     @property
+    def plane_size(self) -> int:
+        return (self.frames + FRAMES_PER_TIME_STEP) * self.frame_bins + 2 * SPARE
+
+    @property
     def size(self) -> int:
         return self.drifts * self.time_steps * self.bins
 
@@ -86,13 +92,19 @@ def _fold(series: Array, window: Array, frames: Array) -> None:
                 frames[frame, channel, at(late + i)] = series[channel, at(falling + i)] * window[at(2 * half + i)]
 
 
+@helper
+def row_start(row: int, time_steps: int, frame_bins: int) -> int:
+    """Where a row lies in a plane. Row r holds frame r − EARLY_FRAMES."""
+    return SPARE + (row % FRAMES_PER_TIME_STEP * (time_steps + 1) + row // FRAMES_PER_TIME_STEP) * frame_bins
+
+
 @kernel
-def _split(frames: Array, planes: Array, time_steps: int) -> None:
+def _split(frames: Array, planes: Array, time_steps: int, first: int) -> None:
     """Separate real and imaginary parts, and put frames one time step apart end to end."""
     count, frame_bins = frames.shape[0], frames.shape[2] // 2
     for row in range(ROW, count + FRAMES_PER_TIME_STEP, ROWS):
-        frame = (row + count - _EARLY_FRAMES) % count
-        start = _SPARE + (row % FRAMES_PER_TIME_STEP * (time_steps + 1) + row // FRAMES_PER_TIME_STEP) * frame_bins
+        frame = (row + count - EARLY_FRAMES) % count
+        start = first + row_start(row, time_steps, frame_bins)
         for channel in range(2):
             for i in range(LANE, frame_bins, LANES):
                 planes[2 * channel, at(start + i)] = frames[frame, channel, at(2 * i)]
@@ -120,77 +132,88 @@ def _seven(table: Array, i: int) -> Any:
 
 @helper
 def _dot(w: Any, work: Array, i: int) -> Any:
-    near = w[0] * work[at(i)] + w[1] * work[at(i + _TILE)] + w[2] * work[at(i + 2 * _TILE)]
-    far = w[3] * work[at(i + 3 * _TILE)] + w[4] * work[at(i + 4 * _TILE)] + w[5] * work[at(i + 5 * _TILE)]
-    return near + far + w[6] * work[at(i + 6 * _TILE)]
+    near = w[0] * work[at(i)] + w[1] * work[at(i + TILE)] + w[2] * work[at(i + 2 * TILE)]
+    far = w[3] * work[at(i + 3 * TILE)] + w[4] * work[at(i + 4 * TILE)] + w[5] * work[at(i + 5 * TILE)]
+    return near + far + w[6] * work[at(i + 6 * TILE)]
 
 
 @helper
 def _packed(work: Array, i: int) -> Any:
     """Four frequency bins' power as the four int16 of one little-endian int64."""
     most = f32(MOST_POWER)
-    a, b = np.int32(min(work[at(i)], most)), np.int32(min(work[at(i + _TILE)], most))
-    c, d = np.int32(min(work[at(i + 2 * _TILE)], most)), np.int32(min(work[at(i + 3 * _TILE)], most))
+    a, b = np.int32(min(work[at(i)], most)), np.int32(min(work[at(i + TILE)], most))
+    c, d = np.int32(min(work[at(i + 2 * TILE)], most)), np.int32(min(work[at(i + 3 * TILE)], most))
     return np.int64(a) | (np.int64(b) << 16) | (np.int64(c) << 32) | (np.int64(d) << 48)
+
+
+@helper
+def tile_power(
+    planes: Array, offsets: Array, weights: Array, turns: Array, gains: Array, work: Array, first: int, drift: int
+) -> None:
+    """The power of TILE frame bins from `first` on, as (frequency bin, frame bin) at `work[POWER]`.
+
+    Fifteen de-chirped frames give a frame bin's twelve frequency bins, by a Fourier sum folded about its middle.
+    """
+    for fine in range(BINS_PER_FRAME_BIN):
+        for lane in range(LANE, TILE, LANES):
+            work[at(POWER + fine * TILE + lane)] = f32(0.5)
+    for channel in range(2):
+        real, imag, centre = planes[2 * channel], planes[2 * channel + 1], drift * _TAPS + _REACH
+        middle = _tap(offsets, weights, first, centre)
+        for lane in range(LANE, TILE, LANES):
+            x = _dechirped(middle, real, imag, lane)
+            work[at(_MIDDLE + lane)] = x[0]
+            work[at(_MIDDLE + TILE + lane)] = x[1]
+        for k in range(_REACH):
+            later = _tap(offsets, weights, first, centre + k + 1)
+            earlier = _tap(offsets, weights, first, centre - k - 1)
+            for lane in range(LANE, TILE, LANES):
+                x, y = _dechirped(later, real, imag, lane), _dechirped(earlier, real, imag, lane)
+                work[at(_SUM_REAL + k * TILE + lane)] = x[0] + y[0]
+                work[at(_SUM_IMAG + k * TILE + lane)] = x[1] + y[1]
+                work[at(_GAP_REAL + k * TILE + lane)] = x[0] - y[0]
+                work[at(_GAP_IMAG + k * TILE + lane)] = x[1] - y[1]
+        for pair in range(BINS_PER_FRAME_BIN // 2):
+            cos, sin = _seven(turns, 2 * pair * _REACH), _seven(turns, (2 * pair + 1) * _REACH)
+            above, below = BINS_PER_FRAME_BIN // 2 + pair, BINS_PER_FRAME_BIN // 2 - 1 - pair
+            gain_above, gain_below = gains[drift, above], gains[drift, below]
+            for lane in range(LANE, TILE, LANES):
+                even_x = work[at(_MIDDLE + lane)] + _dot(cos, work, _SUM_REAL + lane)
+                even_y = work[at(_MIDDLE + TILE + lane)] + _dot(cos, work, _SUM_IMAG + lane)
+                odd_x, odd_y = _dot(sin, work, _GAP_IMAG + lane), -_dot(sin, work, _GAP_REAL + lane)
+                a, b, c, d = even_x + odd_x, even_y + odd_y, even_x - odd_x, even_y - odd_y
+                work[at(POWER + above * TILE + lane)] += gain_above * (a * a + b * b)
+                work[at(POWER + below * TILE + lane)] += gain_below * (c * c + d * d)
 
 
 @kernel
 def _chirplet_power(
     planes: Array, offsets: Array, weights: Array, turns: Array, gains: Array, scratch: Array, power: Array, length: int
 ) -> None:
-    """Fifteen de-chirped frames give a frame bin's twelve frequency bins, by a Fourier sum folded about its middle."""
-    tiles, drifts = (length + _TILE - 1) // _TILE, len(gains)
+    tiles, drifts = (length + TILE - 1) // TILE, len(gains)
     work = scratch[ROW]
     for job in range(ROW, tiles * drifts, ROWS):
-        first, drift = job // drifts * _TILE, job % drifts
-        for fine in range(BINS_PER_FRAME_BIN):
-            for lane in range(LANE, _TILE, LANES):
-                work[at(_POWER + fine * _TILE + lane)] = f32(0.5)
-        for channel in range(2):
-            real, imag, centre = planes[2 * channel], planes[2 * channel + 1], drift * _TAPS + _REACH
-            middle = _tap(offsets, weights, first, centre)
-            for lane in range(LANE, _TILE, LANES):
-                x = _dechirped(middle, real, imag, lane)
-                work[at(_MIDDLE + lane)] = x[0]
-                work[at(_MIDDLE + _TILE + lane)] = x[1]
-            for k in range(_REACH):
-                later = _tap(offsets, weights, first, centre + k + 1)
-                earlier = _tap(offsets, weights, first, centre - k - 1)
-                for lane in range(LANE, _TILE, LANES):
-                    x, y = _dechirped(later, real, imag, lane), _dechirped(earlier, real, imag, lane)
-                    work[at(_SUM_REAL + k * _TILE + lane)] = x[0] + y[0]
-                    work[at(_SUM_IMAG + k * _TILE + lane)] = x[1] + y[1]
-                    work[at(_GAP_REAL + k * _TILE + lane)] = x[0] - y[0]
-                    work[at(_GAP_IMAG + k * _TILE + lane)] = x[1] - y[1]
-            for pair in range(BINS_PER_FRAME_BIN // 2):
-                cos, sin = _seven(turns, 2 * pair * _REACH), _seven(turns, (2 * pair + 1) * _REACH)
-                above, below = BINS_PER_FRAME_BIN // 2 + pair, BINS_PER_FRAME_BIN // 2 - 1 - pair
-                gain_above, gain_below = gains[drift, above], gains[drift, below]
-                for lane in range(LANE, _TILE, LANES):
-                    even_x = work[at(_MIDDLE + lane)] + _dot(cos, work, _SUM_REAL + lane)
-                    even_y = work[at(_MIDDLE + _TILE + lane)] + _dot(cos, work, _SUM_IMAG + lane)
-                    odd_x, odd_y = _dot(sin, work, _GAP_IMAG + lane), -_dot(sin, work, _GAP_REAL + lane)
-                    a, b, c, d = even_x + odd_x, even_y + odd_y, even_x - odd_x, even_y - odd_y
-                    work[at(_POWER + above * _TILE + lane)] += gain_above * (a * a + b * b)
-                    work[at(_POWER + below * _TILE + lane)] += gain_below * (c * c + d * d)
+        first, drift = job // drifts * TILE, job % drifts
+        tile_power(planes, offsets, weights, turns, gains, work, first, drift)
         start = 3 * (drift * length + first)
-        for lane in range(LANE, min(_TILE, length - first), LANES):
-            power[at(start + 3 * lane)] = _packed(work, _POWER + lane)
-            power[at(start + 3 * lane + 1)] = _packed(work, _POWER + 4 * _TILE + lane)
-            power[at(start + 3 * lane + 2)] = _packed(work, _POWER + 8 * _TILE + lane)
+        for lane in range(LANE, min(TILE, length - first), LANES):
+            power[at(start + 3 * lane)] = _packed(work, POWER + lane)
+            power[at(start + 3 * lane + 1)] = _packed(work, POWER + 4 * TILE + lane)
+            power[at(start + 3 * lane + 2)] = _packed(work, POWER + 8 * TILE + lane)
 
 
-@functools.cache
-def _taps(drift: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+@functools.lru_cache(maxsize=256)
+def _taps(drift: int, curvature: float = 0.0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Which two bins of each frame to read, their weights, and the gain that sets each frequency bin's noise power."""
     rate = (
         drift * DRIFT_STEP / BINS_PER_FRAME_BIN / FRAMES_PER_TIME_STEP
     )  # in frame bins a frame. A frame bin is half a turn a frame.
     centres, middle = np.arange(-_REACH, _REACH + 1), 0.5 - 0.5 / BINS_PER_FRAME_BIN
-    shifts, part = np.divmod(middle + rate * centres, 1)
+    bend = 2 * curvature / FRAMES_PER_TIME_STEP**3  # from f̈ Δt³
+    shifts, part = np.divmod(middle + rate * centres + bend * centres**2 / 2, 1)
     frame_bins = shifts[:, None] + [0, 1]
     sizes = np.cos(np.pi / 2 * centres / FRAMES_PER_TIME_STEP) / (1 - HANN_DIP * part * (1 - part))
-    angles = np.pi * ((middle + rate * centres / 2)[:, None] - frame_bins) * centres[:, None]
+    angles = np.pi * ((middle + rate * centres / 2 + bend * centres**2 / 6)[:, None] - frame_bins) * centres[:, None]
     weights = sizes[:, None] * np.stack([1 - part, part], axis=1) * np.exp(-1j * angles)
     steps = 32
     time = (np.arange(-FRAMES_PER_TIME_STEP * steps, FRAMES_PER_TIME_STEP * steps) + 0.5)[
@@ -203,15 +226,18 @@ def _taps(drift: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 class Chirplets:
-    """The transforms of one grid, with their tables on `device`."""
+    """The transforms of one grid, with their tables on `device`.
 
-    def __init__(self, grid: Grid, samples: int, device: Device) -> None:
+    `chirps` are pairs of a drift, in steps of DRIFT_STEP, and a curvature f̈ Δt³. By default they are the grid's drifts.
+    """
+
+    def __init__(self, grid: Grid, samples: int, device: Device, chirps: Sequence[tuple[int, float]] = ()) -> None:
         self._grid, self._device = grid, device
-        rates = range(grid.first_drift, grid.first_drift + grid.drifts)
-        shifts, weights, gains = (np.array(part) for part in zip(*map(_taps, rates), strict=True))
+        chirps = chirps or [(drift, 0.0) for drift in range(grid.first_drift, grid.first_drift + grid.drifts)]
+        shifts, weights, gains = (np.array(part) for part in zip(*itertools.starmap(_taps, chirps), strict=True))
         tap = np.arange(_TAPS)
         offsets = (
-            _SPARE
+            SPARE
             + (tap % FRAMES_PER_TIME_STEP * (grid.time_steps + 1) + tap // FRAMES_PER_TIME_STEP) * grid.frame_bins
             + shifts
         )
@@ -219,7 +245,7 @@ class Chirplets:
         self._weights = device.xp.asarray(weights.astype(np.complex64).ravel().view(np.float32))
         angles = np.pi * np.outer(_FINE[BINS_PER_FRAME_BIN // 2 :], np.arange(1, _REACH + 1))
         self._turns = device.xp.asarray(np.hstack([np.cos(angles), np.sin(angles)]).ravel().astype(np.float32))
-        self._gains = device.xp.asarray(gains.astype(np.float32))
+        self.tables = self._offsets, self._weights, self._turns, device.xp.asarray(gains.astype(np.float32))
         # The scale gives white noise of unit variance a mean power of 1 in each frame bin of a frame.
         scale = math.sqrt(grid.frame_bins * grid.frames / 2 / samples / (0.375 * grid.frame_bins))
         hann = scale * np.sin(np.pi * np.arange(grid.frame_bins) / grid.frame_bins) ** 2
@@ -237,16 +263,18 @@ class Chirplets:
         _fold(grid.frames, series, self._window, folded)
         return fft.fft(folded.view(np.complex64), overwrite_x=True).view(np.float32)
 
+    def split(self, frames: Array, planes: Array, start: int = 0) -> None:
+        """Write the real and imaginary parts of A and E into the four `planes`, from `start` on."""
+        _split(self._grid.frames + FRAMES_PER_TIME_STEP, frames, planes, self._grid.time_steps, start)
+
     def power(self, frames: Array, power: Array, work: Array) -> None:
         """Fill the flat int16 array `power`, of (drifts, time steps, frequency bins), with the power of A and E.
 
         `work` is int16 working memory of at least WORK_SIZE. The more of it there is, the fuller a GPU is kept.
         """
         grid, xp = self._grid, self._device.xp
-        planes = xp.zeros((4, (grid.frames + FRAMES_PER_TIME_STEP) * grid.frame_bins + 2 * _SPARE), np.float32)
-        _split(grid.frames + FRAMES_PER_TIME_STEP, frames, planes, grid.time_steps)
+        self.split(frames, planes := xp.zeros((4, grid.plane_size), np.float32))
         length = grid.time_steps * grid.frame_bins
-        rows = min(len(work) // WORK_SIZE, -(-length // _TILE) * grid.drifts) if self._device.is_gpu else 1
+        rows = min(len(work) // WORK_SIZE, -(-length // TILE) * grid.drifts) if self._device.is_gpu else 1
         scratch = work[: rows * WORK_SIZE].view(np.float32).reshape(rows, -1)
-        tables = self._offsets, self._weights, self._turns, self._gains
-        _chirplet_power(rows, planes, *tables, scratch, power.view(np.int64), length)
+        _chirplet_power(rows, planes, *self.tables, scratch, power.view(np.int64), length)

@@ -4,7 +4,6 @@ import functools
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import ndtri_exp
 
 from decode_ray.compute.device import Array, Device, device_of
 from decode_ray.compute.recording import Recording
@@ -12,6 +11,7 @@ from decode_ray.config.physics import Sampling
 from decode_ray.features.tracks.banks import DRIFT_CLASSES, Banks, parse_banks, shipped_banks
 from decode_ray.features.tracks.cells import CELLS, cells_of, excess_power
 from decode_ray.features.tracks.hierarchy import STAGES, UNTRIED, Findings, HierarchicalSearch
+from decode_ray.features.tracks.significance import sigmas_of_rate
 from decode_ray.features.tracks.track import Track
 from decode_ray.simulation.record import CLEAN_BAND
 
@@ -49,17 +49,11 @@ class TrackSearch:
                 start_s,
                 start_s + bank.span * bank.time_step_s,
                 tuple(found.terms_hz[i].tolist()),
-                _sigmas(self.log_trials - score),
+                sigmas_of_rate(self.log_trials - score),
             )
             if not any(track.meets(other, _SAME_TRACK_BINS * bank.bin_hz) for other in tracks):
                 tracks.append(track)
         return tracks
-
-
-def _sigmas(log_rate: float) -> float:
-    """The significance of what noise gives exp(`log_rate`) times a record."""
-    log_chance = log_rate if log_rate < -20 else np.log(-np.expm1(-np.exp(log_rate)))
-    return max(0.0, -float(ndtri_exp(log_chance)))
 
 
 class _AllBanks:

@@ -1,0 +1,135 @@
+"""From a whitened record to its sources, each with the features that the network judges it by."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from decode_ray.compute.device import Array
+from decode_ray.conditioning.lines import Line
+from decode_ray.config.physics import YEAR_S, Sampling
+from decode_ray.features.inspirals.bank import parse_bank, shipped_bank
+from decode_ray.features.inspirals.curves import Curve
+from decode_ray.features.inspirals.grouping import Group, group_tracks
+from decode_ray.features.inspirals.hierarchy import find_tracks
+from decode_ray.features.inspirals.kinds import Kind, kind_of
+from decode_ray.features.inspirals.plunges import Plunge
+
+CHANNEL_NAMES = (
+    "statistic",
+    "present",
+    "evidence",
+    "snr",
+    "frequency",
+    "drift",
+    "braking_index",
+    "duration",
+    "steps",
+    "evenness",
+    "comb",
+)
+TRACKS = 4  # of a candidate, that its features describe
+NOTHING = -10.0  # the statistic of a record that has no EMRI candidate
+
+_LINE_COST = 22.0  # by which a steady line's evidence falls short of half its SNR²
+
+
+def _columns(curve: Curve) -> tuple[float, ...]:
+    """From `present` on, each of order 1."""
+    shape = curve.shape
+    return (
+        1.0,
+        math.asinh(curve.evidence / 5),
+        math.log(max(curve.snr, 1) / 8),
+        math.log(max(shape.motion[0], 1e-6) / 2e-3),
+        math.asinh(shape.motion[1] / 1e-13) / 3 - 2,
+        math.log(shape.braking_index / 4) if shape.is_measured(1) and shape.is_measured(2) else 0.0,
+        math.log((curve.stop_s - curve.start_s) / YEAR_S) + 1,
+        math.log(len(curve.powers) / 30),
+        4 * curve.busy_steps / len(curve.powers) - 2,
+        math.asinh(curve.comb_evidence / 5),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """One source that the search found, or noise's imitation of one.
+
+    Attributes:
+        kind: What it seems to be.
+        could_be: The other kinds that the data allow.
+        statistic: The logarithm of its Bayes factor against noise, from all its tracks.
+        tracks: Its harmonics, loudest first.
+        plunge: When it plunges, and the error of that, in seconds from the record's start. None if its tracks do not
+            bend enough to tell.
+    """
+
+    kind: Kind
+    could_be: tuple[Kind, ...]
+    statistic: float
+    tracks: tuple[Curve, ...]
+    plunge: Plunge | None
+
+    @property
+    def snr(self) -> float:
+        """That of its tracks together. Harmonics that were too faint to find are not in it."""
+        return math.hypot(*(track.snr for track in self.tracks))
+
+    @functools.cached_property
+    def features(self) -> np.ndarray:
+        """The network's input: a column for each of its loudest tracks, with the rows of `CHANNEL_NAMES`."""
+        features = empty_features(self.statistic)
+        features[1:, : len(self.tracks)] = np.array([_columns(track) for track in self.tracks[:TRACKS]]).T
+        return features
+
+
+def empty_features(statistic: float = NOTHING) -> np.ndarray:
+    features = np.zeros((len(CHANNEL_NAMES), TRACKS), np.float32)
+    features[0] = statistic
+    return features
+
+
+def _source(group: Group) -> Finding:
+    """A further track counts where it is likelier to be a harmonic than noise."""
+    best = max(group.curves, key=lambda curve: curve.evidence + curve.comb_evidence)
+    shares = [
+        curve.evidence + (curve is not best) * min(max(odds, 0), 3)
+        for curve, odds in zip(group.curves, group.odds, strict=True)
+    ]
+    kept = {
+        curve: share
+        for curve, share in zip(group.curves, shares, strict=True)
+        if share + curve.comb_evidence > 0 or curve is best
+    }
+    tracks = tuple(sorted(kept, key=lambda curve: -curve.snr))
+    return Finding(*kind_of(tracks), max(sum(kept.values()), best.evidence + best.comb_evidence), tracks, group.plunge)
+
+
+def search_inspirals(
+    white: Array, sampling: Sampling, bank: str | None = None, depth: float = 1.0, lines: Sequence[Line] = ()
+) -> list[Finding]:
+    """Search a whitened record for inspirals, and list each source once, the most significant first.
+
+    The list ends with a few that noise made: take false-alarm probabilities from a calibrated detector.
+
+    Args:
+        white: A and E, (2, `sampling.samples`), whose noise has unit variance. A CuPy array is searched on the GPU.
+        sampling: The record's length and cadence.
+        bank: The text of a file that `fit_bank` wrote. By default, the package's own.
+        depth: How much to spend, over the default.
+        lines: The steady lines that the conditioning took out of the record, so that they are listed too.
+    """
+    curves = find_tracks(white, sampling, bank := bank or shipped_bank(), depth)
+    curves += [
+        Curve.steady(line.frequency_hz, line.snr, line.snr**2 / 2 - _LINE_COST, line.is_tone, sampling.duration_s)
+        for line in lines
+    ]
+    groups = group_tracks(curves, np.array(parse_bank(bank).plunges), sampling.duration_s)
+    return sorted(map(_source, groups), key=lambda source: -source.statistic)
+
+
+def best_features(sources: Sequence[Finding]) -> np.ndarray:
+    """Those of the first EMRI."""
+    return next((source.features for source in sources if source.kind == Kind.EMRI), empty_features())

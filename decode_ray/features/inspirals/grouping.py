@@ -1,0 +1,184 @@
+"""Which tracks are harmonics of one source.
+
+Those plunge at the same time, and their frequencies are alike and rise at a like rate ḟ / f. Each likeness gives the
+log odds of one source against two. Steady lines have none of that to go by, and are grouped by their spacing.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from decode_ray.conditioning.lines import LOWEST_BINARY_HZ, evenly_spaced
+from decode_ray.features.inspirals.curves import Curve
+from decode_ray.features.inspirals.kinds import could_be_emri, is_steady
+from decode_ray.features.inspirals.lattice import lattices
+from decode_ray.features.inspirals.plunges import Plunge, joint_plunge, plunge_of
+
+CERTAIN_EVIDENCE = 2.0
+
+# The scatter among one source's harmonics: of ḟ / f as a share of it, and of ln f.
+_RATE_SCATTER, _FREQUENCY_SCATTER = 0.13, 0.3
+# The density of two unrelated sources, near equality, in the logarithm of their time left, ḟ / f and f. The second
+# rate is for two that plunge together.
+_CHANCE_PLUNGE, _CHANCE_RATE, _CHANCE_RATE_AT_PLUNGE, _CHANCE_FREQUENCY = 0.5, 0.25, 0.7, 0.45
+_REMNANT_RATIO = 5.0  # of the SNR of a track, over that of any piece that it leaves
+_SOUND_STEPS, _SOUND_EVIDENCE = 12.0, 20.0  # a track with more of both is no such piece
+_LAST_SHARE = 0.1  # of a source's life
+_COMPARED = 12  # of a group's loudest tracks
+_WIDEST_GAP = 2.5  # between neighbouring steady harmonics, as a ratio of frequencies
+
+
+@dataclass
+class Group:
+    curves: list[Curve]  # loudest first
+    plunges: list[Plunge | None]
+    odds: list[float] = field(default_factory=lambda: [0.0])  # that each belongs with the others
+
+    @property
+    def snr(self) -> float:
+        return math.hypot(*(curve.snr for curve in self.curves))
+
+    @property
+    def plunge(self) -> Plunge | None:
+        return joint_plunge(self.plunges)
+
+    def absorb(self, other: "Group", odds: float) -> None:
+        self.curves += other.curves
+        self.plunges += other.plunges
+        self.odds += [odds if odds < math.inf else 0.0, *other.odds[1:]]
+
+
+def _log_density(difference: float, scatter: float) -> float:
+    """Student's law with three degrees of freedom."""
+    return math.log(0.3676 / scatter) - 2 * math.log1p((difference / scatter) ** 2 / 3)
+
+
+def _likeness(one: Curve, other: Curve, chance_rate: float) -> float | None:
+    """In frequency and in ḟ / f. None for tracks that are never there together."""
+    start_s, stop_s = max(one.start_s, other.start_s), min(one.stop_s, other.stop_s)
+    if stop_s - start_s < 0.2 * min(one.stop_s - one.start_s, other.stop_s - other.start_s):
+        return None
+    ends_hz = np.array([curve.spline([start_s, stop_s]) for curve in (one, other)]).clip(1e-9)
+    rates = np.log(ends_hz[:, 1] / ends_hz[:, 0]) / (stop_s - start_s)
+    errors = [curve.shape.errors[1] / curve.shape.motion[0] for curve in (one, other)]
+    scatter = math.hypot(*errors, _RATE_SCATTER * rates.mean())
+    in_rate = _log_density(rates[0] - rates[1], scatter) + math.log(max(*rates, scatter) / chance_rate)
+    return (
+        in_rate
+        + _log_density(math.log(ends_hz[0, 0] / ends_hz[1, 0]), _FREQUENCY_SCATTER)
+        - math.log(_CHANCE_FREQUENCY)
+    )
+
+
+def _is_remnant(other: Group, group: Group) -> bool:
+    """Whether it is what a louder source left: by subtraction, or in its last days, when its tracks bend sharply."""
+    piece, loudest = other.curves[0], group.curves[0]
+    crossed = (curve for curve in group.curves if curve.snr > _REMNANT_RATIO * piece.snr)
+    is_sound = piece.busy_steps > _SOUND_STEPS and piece.evidence > _SOUND_EVIDENCE
+    if (
+        not is_sound
+        and other.snr < 2 * piece.snr
+        and any(curve.may_cross(piece.edges_s, piece.spline) for curve in crossed)
+    ):
+        return True
+    if piece.busy_steps > _SOUND_STEPS or not (plunge := group.plunge):
+        return False
+    last_s = _LAST_SHARE * (plunge.time_s - loudest.start_s) + 2 * plunge.error_s
+    is_near = 0.6 < piece.shape.motion[0] / loudest.spline(loudest.stop_s) < 3
+    return bool(is_near and abs(piece.shape.time_s - plunge.time_s) < last_s)
+
+
+def _odds(group: Group, other: Group) -> float:
+    pairs = [(one, two) for one in group.curves[:_COMPARED] for two in other.curves[:3]]
+    if any(one.meets(two) or two.meets(one) for one in group.curves for two in other.curves[:1]):
+        return math.inf
+    if _is_remnant(other, group):
+        return math.inf
+    odds, chance_rate = 0.0, _CHANCE_RATE
+    if (first := group.plunge) and (second := other.plunge):
+        left_s = max(first.time_s, second.time_s) - other.curves[0].shape.time_s
+        scatter_s = math.hypot(first.error_s, second.error_s)
+        odds = _log_density(first.time_s - second.time_s, scatter_s) + math.log(left_s / _CHANCE_PLUNGE)
+        chance_rate = _CHANCE_RATE_AT_PLUNGE
+    elif first and other.curves[0].shape.time_s > first.time_s + 3 * first.error_s:
+        return -math.inf
+    alike = [value for pair in pairs if (value := _likeness(*pair, chance_rate)) is not None]
+    # The best of many pairs flatters, and their mean would reject the far end of a wide comb.
+    return odds + (float(np.logaddexp.reduce(alike)) - math.log(len(alike)) if alike else -1.0)
+
+
+def _merged(groups: list[Group]) -> list[Group]:
+    """Each in turn, loudest first, joins the likeliest of those before it. A loud source has more faint harmonics."""
+    kept: list[Group] = []
+    for group in sorted(groups, key=lambda group: -group.snr):
+        odds = [_odds(other, group) for other in kept]
+        totals = [
+            value + math.log(max(other.snr, 1) / max(group.snr, 1)) for value, other in zip(odds, kept, strict=True)
+        ]
+        if kept and max(totals) > -0.5:
+            kept[best := int(np.argmax(totals))].absorb(group, odds[best])
+        else:
+            kept.append(group)
+    return kept
+
+
+def _split(group: Group) -> list[Group]:
+    """Two sources that evolve alike are still told apart if each has enough tracks to show its own lattice."""
+    plunges = dict(zip(group.curves, group.plunges, strict=True))
+    found = lattices(sorted(group.curves, key=lambda curve: -curve.snr))
+    parts: list[Group] = []
+    for curves in sorted(found, key=len, reverse=True):
+        if all(_likeness(curves[0], part.curves[0], 1) is not None for part in parts):
+            parts.append(Group(curves, [plunges[curve] for curve in curves], [0.0] * len(curves)))
+    if len(parts) < 2:
+        return [group]
+    for curve in [curve for curve in group.curves if not any(curve in part.curves for part in parts)]:
+        odds = [_odds(part, rest := Group([curve], [plunges[curve]])) for part in parts]
+        parts[int(np.argmax(odds))].absorb(rest, max(odds))
+    return parts
+
+
+def _steady_groups(curves: list[Curve], duration_s: float) -> list[Group]:
+    """Neighbouring lines are one source if they are evenly spaced, or if Galactic binaries are unlikely there."""
+    curves = sorted(curves, key=lambda curve: curve.frequency_hz)
+    sure = [curve for curve in curves if curve.evidence > CERTAIN_EVIDENCE and not curve.is_tone]
+    in_galaxy = any(not could_be_emri(curve) for curve in sure)
+    combs = [sure[k] for k in evenly_spaced(np.array([one.shape.motion[0] for one in sure]) * duration_s, duration_s)]
+    linked = [
+        curve
+        for curve in curves
+        if curve.frequency_hz < LOWEST_BINARY_HZ
+        or curve.has_comb
+        or curve in combs
+        or (could_be_emri(curve) and not in_galaxy)
+    ]
+    runs = [[curve] for curve in curves if curve not in linked]
+    for number, curve in enumerate(linked):
+        if number and curve.frequency_hz < _WIDEST_GAP * linked[number - 1].frequency_hz:
+            runs[-1].append(curve)
+        else:
+            runs.append([curve])
+    groups = []
+    for run in runs:
+        certain = [curve for curve in run if curve.evidence > CERTAIN_EVIDENCE]
+        is_one = len(certain) >= 3 or (len(certain) == 2 and certain[0].frequency_hz < LOWEST_BINARY_HZ)
+        is_one |= any(curve.has_comb for curve in run)
+        for members in [sorted(run, key=lambda curve: -curve.snr)] if is_one else [[curve] for curve in run]:
+            groups.append(Group(members, [None] * len(members), [0.0] * len(members)))
+    return groups
+
+
+def group_tracks(curves: Sequence[Curve], points: np.ndarray, duration_s: float) -> list[Group]:
+    """`points` are the bank's `plunges`."""
+    groups = _merged([Group([curve], [plunge_of(curve, points)]) for curve in curves if not is_steady(curve)])
+    groups, alone = [part for group in _merged(groups) for part in _split(group)], []
+    for curve in filter(is_steady, curves):
+        line = Group([curve], [None])
+        odds = [_odds(group, line) if could_be_emri(curve) else -math.inf for group in groups]
+        if groups and max(odds) > 0:
+            groups[int(np.argmax(odds))].absorb(line, max(odds))
+        else:
+            alone.append(curve)
+    return groups + _steady_groups(alone, duration_s)

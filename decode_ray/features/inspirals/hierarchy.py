@@ -1,0 +1,171 @@
+"""From a whitened record to its tracks. Each stage spends more on the best few of the one before."""
+
+import functools
+import math
+import threading
+from dataclasses import replace
+
+import numpy as np
+
+from decode_ray.compute.device import Array, Device, device_of
+from decode_ray.config.physics import YEAR_S, Sampling
+from decode_ray.features.inspirals.bank import Bank, parse_bank
+from decode_ray.features.inspirals.combs import FASTEST_HZ_S, comb_evidence
+from decode_ray.features.inspirals.curves import Curve, smooth_path
+from decode_ray.features.inspirals.following import Stage, follow
+from decode_ray.features.inspirals.seeds import DRIFT, FREQUENCY, LOG_ODDS, STEP, TIME, Seeder
+from decode_ray.features.inspirals.spectrograms import Spectrograms
+from decode_ray.features.inspirals.subtraction import Heterodyne
+from decode_ray.features.inspirals.templates import choose_templates
+
+LEAST_EVIDENCE = -3.0  # a year of noise has a few such tracks
+
+# What a year costs at a depth of 1: templates, seeds in noise, and tracks at the second and the last stage.
+_TEMPLATES, _SEEDS, _SECOND, _LAST = 2.5e8, 9e4, 3000, 30
+_SLOW, _COMB_SUMS = 16, 2.5e8  # further slow tracks, and the powers that are summed along their sisters
+_LEAST_FOR_COMB = -7.5
+_FIRST_STAGE = Stage(particles=16, patience=3, both_ways=False, enough=30)
+_SECOND_STAGE = Stage(particles=64, patience=5, both_ways=True, enough=40)
+_LAST_STAGE = Stage(particles=384, patience=12, both_ways=True, path_steps=6000)
+_BATCH = 6
+_MOST_ROUNDS, _MOST_TRACKS = 4, 120  # the tracks are those of one round and one year
+_CLEAR_EVIDENCE = 8.0  # far above noise's, at any stage
+_FEWEST_STEPS = 4
+_LEAST_COST = 12.0  # by which any track's evidence falls short of half its SNR²
+
+
+def _touched(seeds: np.ndarray, curve: Curve) -> np.ndarray:
+    """Which seeds the track may have caused, by running along them or across them."""
+    step_s, times_s = seeds[:, STEP], seeds[:, TIME].clip(curve.start_s, curve.stop_s)
+    frequency_hz = seeds[:, FREQUENCY] + seeds[:, DRIFT] * (times_s - seeds[:, TIME])
+    dense_s, dense_hz = curve.path(8 * len(curve.powers))
+    apart_hz = abs(np.interp(times_s, dense_s, dense_hz) - frequency_hz)
+    crossing = abs(np.interp(times_s, dense_s, np.gradient(dense_hz, dense_s)) - seeds[:, DRIFT])
+    per_s = np.interp(times_s, curve.times_s, curve.snr**2 / len(curve.powers) / np.diff(curve.edges_s))
+    leak = per_s * step_s / np.hypot(0.6, crossing * step_s**2)  # the SNR² that the seed's chirp picks up
+    near = (abs(times_s - seeds[:, TIME]) < step_s) & (apart_hz * step_s < crossing * step_s**2 + 1 + leak**0.25)
+    return np.asarray(near & ((leak > 3) | (crossing * step_s**2 < 4)))
+
+
+class _Round:
+    """One pass over the record's seeds. Each track that it accepts is taken out of `residual`."""
+
+    def __init__(self, search: "TrackFinder", residual: Array) -> None:
+        self._spectrograms, self._residual, self._effort = search.spectrograms, residual, search.effort
+        self._before, self._planes = residual.copy(), search.spectrograms.planes(residual)
+        seeds = search.seeder(self._planes)
+        self._is_crowded = len(seeds) > (most := math.ceil(1.5 * _SEEDS * search.effort))
+        seeds = seeds[np.sort(np.argsort(-seeds[:, LOG_ODDS], kind="stable")[:most])]
+        evidence = self._follow(seeds, _FIRST_STAGE)[0]
+        order = np.argsort(-evidence, kind="stable")[: math.ceil(10 * _SECOND * search.effort)]
+        self._seeds, self._first = seeds[order], evidence[order]  # best first
+        self._second = np.full(len(order), np.nan)
+        self._open = np.ones(len(order), bool)
+        self.curves: list[Curve] = []
+        self._doubtful: list[tuple[Heterodyne, np.ndarray]] = []
+
+    def _follow(self, seeds: np.ndarray, stage: Stage) -> tuple[np.ndarray, list[np.ndarray]]:
+        return follow(self._spectrograms, self._planes, seeds, stage)
+
+    def _next(self) -> np.ndarray:
+        """The best seeds that no track accounts for. Clear ones go first, and spare the second stage their copies."""
+        best = np.flatnonzero(self._open)[: math.ceil(_SECOND * self._effort)]
+        if len(best) and self._first[best[0]] > _CLEAR_EVIDENCE:
+            best = best[: 10 * _BATCH]
+        if len(fresh := best[np.isnan(self._second[best])]) > len(best) // 20:
+            self._second[fresh] = self._follow(self._seeds[fresh], _SECOND_STAGE)[0]
+        best = best[~np.isnan(self._second[best])]
+        return best[np.argsort(-self._second[best], kind="stable")[:_BATCH]]
+
+    def _judge(self, evidence: float, path: np.ndarray, least: float) -> bool:
+        """Accept the track if enough of it is left once the others are taken out."""
+        if len(path) < _FEWEST_STEPS or (evidence < least and self.curves):
+            return False
+        times_s, sampling, halves_s = path[:, 0], self._spectrograms.sampling, np.diff(path[:, 0]) / 2
+        edges_s = np.concatenate([times_s[:1] - halves_s[0], times_s[1:] - halves_s, times_s[-1:] + halves_s[-1]])
+        edges_s, spline = np.unique(edges_s.clip(0, sampling.duration_s)), smooth_path(times_s, path[:, 1])
+        track = Heterodyne(edges_s, spline, sampling.cadence_s, self._residual)
+        whole = powers = track.powers(sums := track.sums(self._residual))
+        if any(curve.may_cross(edges_s, spline) for curve in self.curves):
+            # The track loses as large a share of its log-likelihood ratio as of its power.
+            whole = track.powers(track.sums(self._before))
+            evidence -= max(path[:, 2].sum(), 0) * min(max(1 - powers.sum() / max(whole.sum(), 1e-9), 0), 1)
+            evidence = min(evidence, powers.sum() / 2 - _LEAST_COST) if powers.sum() > whole.sum() / 4 else -math.inf
+        self._open[self._open] = ~_touched(self._seeds[self._open], Curve(edges_s, spline, evidence, whole))
+        if evidence < least and self.curves:
+            return False
+        self.curves.append(Curve(edges_s, spline, evidence, powers, track.is_tone(sums)))
+        track.subtract(self._residual, sums)
+        if evidence < _CLEAR_EVIDENCE:
+            self._doubtful.append((track, sums))
+        return True
+
+    def _last_stage(self, batch: np.ndarray, least: float) -> int:
+        """Gives how many of these seeds were followed in vain."""
+        (evidence, paths), fruitless = self._follow(self._seeds[batch], _LAST_STAGE), 0
+        for i in np.argsort(-evidence, kind="stable"):
+            if self._open[batch[i]]:
+                fruitless += not self._judge(float(evidence[i]), paths[i], least)
+            self._open[batch[i]] = False
+        return fruitless
+
+    def run(self, years: float) -> bool:
+        """Gives whether loud tracks may still hide others."""
+        fruitless, is_clear = 0, False
+        while len(batch := self._next()) and len(self.curves) < _MOST_TRACKS * years:
+            is_clear = bool(self._second[batch[0]] > _CLEAR_EVIDENCE)
+            if fruitless >= max(_LAST * self._effort, _BATCH) + 3 * len(self.curves) * is_clear:
+                break
+            fruitless += self._last_stage(batch, LEAST_EVIDENCE)
+        return (is_clear or self._is_crowded) and any(curve.evidence > _CLEAR_EVIDENCE for curve in self.curves)
+
+    def add_slow_tracks(self) -> None:
+        """The best of them, however faint: their sister harmonics may yet make them significant."""
+        slow = np.flatnonzero(self._open & (self._seeds[:, DRIFT] < FASTEST_HZ_S) & (self._second > _LEAST_FOR_COMB))
+        self._last_stage(
+            slow[np.argsort(-self._second[slow], kind="stable")[: math.ceil(_SLOW * self._effort)]], _LEAST_FOR_COMB
+        )
+
+    def restore_doubtful(self) -> None:
+        """Put back the tracks that noise may have made. They may also be the sisters of others."""
+        for track, sums in self._doubtful:
+            track.subtract(self._residual, -sums)
+
+
+class TrackFinder:
+    """A bank's tables for one sampling and depth, on `device`."""
+
+    def __init__(self, bank: Bank, sampling: Sampling, depth: float, device: Device) -> None:
+        self._years, self._lock = sampling.duration_s / YEAR_S, threading.Lock()
+        self.effort = depth * self._years
+        self.spectrograms = Spectrograms(choose_templates(bank, sampling, _TEMPLATES * depth), sampling, device)
+        self.seeder = Seeder(self.spectrograms, _SEEDS * depth)
+
+    def __call__(self, white: Array) -> list[Curve]:
+        residual, curves = white.copy(), []
+        with self._lock:  # the spectrograms' memory serves one record at a time
+            for rounds_left in range(_MOST_ROUNDS - 1, -1, -1):
+                if not (one := _Round(self, residual)).run(max(self._years, 1)) or not rounds_left:
+                    break
+                curves += one.curves
+            one.add_slow_tracks()
+        one.restore_doubtful()
+        curves = sorted(curves + one.curves, key=lambda curve: -curve.evidence)
+        combs = comb_evidence(residual, self.spectrograms.sampling, curves, _COMB_SUMS * self.effort)
+        curves = [replace(curve, comb_evidence=comb) for curve, comb in zip(curves, combs, strict=True)]
+        return [one for one in curves if one is curves[0] or one.evidence + one.comb_evidence > LEAST_EVIDENCE]
+
+
+@functools.lru_cache(maxsize=1)
+def _finder(bank: str, sampling: Sampling, depth: float, device: Device) -> TrackFinder:
+    return TrackFinder(parse_bank(bank), sampling, depth, device)
+
+
+def find_tracks(white: Array, sampling: Sampling, bank: str, depth: float = 1.0) -> list[Curve]:
+    """Every track above `LEAST_EVIDENCE`, best first, or else the best one. `bank` is the text of a bank's file."""
+    if white.shape != (2, sampling.samples):
+        raise ValueError(f"expected two channels of {sampling.samples} samples, not an array of shape {white.shape}")
+    device = device_of(white)
+    if not device.xp.isfinite(white := device.xp.ascontiguousarray(white, np.float32)).all():
+        raise ValueError("the whitened observation holds values that are not finite")
+    return _finder(bank, sampling, depth, device)(white)
