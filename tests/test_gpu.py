@@ -50,6 +50,15 @@ def test_a_sum_of_modes_is_the_same_to_the_last_bit_every_time():
     np.testing.assert_array_equal(first, second)
 
 
+def test_the_inspiral_search_finds_what_the_cpu_finds():
+    recipe = decode_ray.load_settings("shipped", {"snr": (50, 60)}).recipe
+    on_cpu, on_gpu = (
+        SampleMaker(recipe, device).row("train", 0)[0]["inspirals"] for device in (CPU, get_device("gpu"))
+    )
+    assert on_gpu[0, 0] == pytest.approx(on_cpu[0, 0], rel=0.2)
+    assert on_cpu[0, 0] > 20
+
+
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
 def test_graph_replays_and_nccl_learn_as_plain_steps_do(precision):
     torch.manual_seed(0)

@@ -51,6 +51,9 @@ def shown(result: dict[str, Any] | list[dict[str, Any]], columns: tuple[str, ...
         else:
             console.print(_table(result, columns))
             for row in result:
-                if row.get("detected") and (tracks := row["tracks"]):
+                for key, title in (("candidates", "EMRI candidates"), ("other_sources", "Other sources")):
+                    if sources := row.get(key):
+                        console.print(f"\n{title} in {row['file']}:", _table(sources, tuple(sources[0])))
+                if row.get("detected") and not row["candidates"] and (tracks := row["tracks"]):
                     console.print(f"\nThe strongest tracks in {row['file']}:", _table(tracks, tuple(tracks[0])))
     return captured.get()

@@ -9,6 +9,7 @@ import numpy as np
 
 from decode_ray.compute.device import CPU, Device
 from decode_ray.conditioning import Conditioned
+from decode_ray.conditioning.lines import Line
 from decode_ray.detection.candidates import Candidate, covering, listed
 from decode_ray.detection.detector import Detector
 from decode_ray.errors import UserError
@@ -46,6 +47,18 @@ class Verdict:
     candidates: Sequence[Candidate] = ()
     other_sources: Sequence[Candidate] = ()
 
+    @property
+    def lines(self) -> list[Line]:
+        """The steady lines that the conditioning or the search set aside, by frequency."""
+        steady = (
+            one.finding for one in self.other_sources if one.finding.kind in ("Galactic binary", "instrumental line")
+        )
+        lines = [Line(found.tracks[0].frequency_hz, found.snr, True) for found in steady]
+        removed = {line.frequency_hz: line for line in self.loudest.listed_lines}
+        return sorted(
+            ({line.frequency_hz: line for line in lines} | removed).values(), key=lambda line: line.frequency_hz
+        )
+
     def summary(self) -> dict[str, Any]:
         """Times are on the record's own clock."""
         start_s = self.loudest.start_s
@@ -55,7 +68,7 @@ class Verdict:
             "detected": self.detected,
             "windows": self.windows,
             "window_start_s": start_s,
-            "lines": [{"frequency_hz": line.frequency_hz, "snr": line.snr} for line in self.loudest.listed_lines],
+            "lines": [{"frequency_hz": line.frequency_hz, "snr": line.snr} for line in self.lines],
             "glitches_s": (start_s + self.loudest.glitches_s).tolist(),
             "tracks": [
                 {"start_s": start_s + float(track.start_s), "stop_s": start_s + float(track.stop_s)}

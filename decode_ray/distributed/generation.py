@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import math
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -10,8 +11,8 @@ from typing import Any
 import ray
 
 from decode_ray.config.physics import YEAR_S
-from decode_ray.config.settings import Resources
-from decode_ray.console import progress
+from decode_ray.config.settings import Recipe, Resources
+from decode_ray.console import progress, say
 from decode_ray.distributed.generator import Audit, Generator
 from decode_ray.distributed.pool import restarting, stream
 from decode_ray.distributed.watchdog import watching
@@ -24,6 +25,7 @@ from decode_ray.storage.shards import Shard
 _SMALLEST_SHARD, _LARGEST_SHARD = 8, 128
 _DEATHS_PER_SOURCE = 2
 _LISTING_LAG_S = 70
+_START_UP_S = 20
 
 
 def _shards(gaps: list[Shard], workers: int) -> Iterator[Shard]:
@@ -45,6 +47,20 @@ def _audits(writer: DatasetWriter, count: int) -> list[Audit]:
     )
 
 
+def expected_s(recipe: Recipe, rows: int) -> float:
+    """The time of one core of a 2.8 GHz Xeon, from the benchmark's figures for a year at 15 s."""
+    features, signal_s = recipe.features, 0.012 if recipe.waveform.family == "aak" else 0.07
+    signal_s = 10 if recipe.engine == "reference" else signal_s
+    row_s = 0.025 + recipe.signal_fraction * signal_s + 0.5 * (not recipe.has_ideal_noise)
+    row_s += 0.6 * features.tracks + (0.9 + 1.9 * features.depth) * features.inspirals
+    return rows * row_s * recipe.sampling.samples * 15 / YEAR_S
+
+
+def _duration(seconds: float) -> str:
+    minutes = math.ceil((seconds + _START_UP_S) / 60)
+    return "a minute" if minutes == 1 else f"{minutes} minutes" if minutes < 120 else f"{minutes / 60:.1f} hours"
+
+
 def fill(writer: DatasetWriter, resources: Resources) -> list[dict[str, Any]]:
     """Write every missing shard, and return the audits. A source that kills its actor twice is given up."""
     total, sampling = sum(rows for _, rows in writer.counts), writer.recipe.sampling
@@ -59,6 +75,8 @@ def fill(writer: DatasetWriter, resources: Resources) -> list[dict[str, Any]]:
         shards, done = list(_shards(gaps, workers)), total - sum(gap.rows for gap in gaps)
         if not (tasks := [*shards[:workers], *audits, *shards[workers:]]):
             return
+        expected = _duration(expected_s(writer.recipe, total - done) / workers)
+        say(f"This should take {'less than' if gpu_share else 'about'} {expected}, with {workers} workers")
         fatal = {draw for draw, count in deaths.items() if count >= _DEATHS_PER_SOURCE}
         with watching(silence_s=timeout_s + 30) as ledger:
             terms = writer.folder, writer.recipe, writer.files, gpu_share > 0, fatal, ledger, timeout_s

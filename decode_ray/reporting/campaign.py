@@ -31,6 +31,7 @@ def _summary(result: Mapping[str, Any], total: float) -> Section:
         "Injected": result["injected"],
         "Without a verdict": result["no_verdict"],
         "Found": result["found"],
+        "Listed more than once": result["doubled"],
         "Share of the injected that was found": Estimate(**fraction).percent() if fraction else "none was injected",
         f"Number detected, of {total:g} such sources": "{expected:.1f} ({low:.1f}–{high:.1f})".format(**number),
         f"False alarms, in {result['noise_records']} records of noise": Estimate(**alarms).percent()
@@ -39,8 +40,8 @@ def _summary(result: Mapping[str, Any], total: float) -> Section:
     }
     text = (
         f"A source is found if its record is detected at a false-alarm probability of {result['fpr']:g}, and, with a "
-        "model that gives tracks, if one of them lies on that source. Brackets hold 95 % intervals. That of the number "
-        "detected is Poisson's, and so holds the chance of which sources the Universe has."
+        "model that gives tracks, if its best candidate lies on that source. Brackets hold 95 % intervals. That of "
+        "the number detected is Poisson's, and so holds the chance of which sources the Universe has."
     )
     return Section("Number detected", text, [{"Quantity": name, "Value": value} for name, value in rows.items()])
 

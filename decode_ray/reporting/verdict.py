@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from decode_ray.conditioning import gaps, red_noise
 from decode_ray.config.physics import DAY_S, Sampling
 from decode_ray.detection.scan import Verdict
+from decode_ray.reporting.candidates import candidate_sections
 from decode_ray.reporting.page import BLUE, RED, Section, canvas
 from decode_ray.simulation.record import CLEAN_BAND
 
@@ -109,10 +110,7 @@ def verdict_sections(
         "Windows": verdict.windows,
         "Start of the loudest (s)": f"{summary['window_start_s']:.0f}",
     }
-    lines = [
-        {"Frequency (mHz)": f"{1e3 * line.frequency_hz:.5f}", "SNR": f"{line.snr:.0f}"}
-        for line in verdict.loudest.listed_lines
-    ]
+    lines = [{"Frequency (mHz)": f"{1e3 * line.frequency_hz:.5f}", "SNR": f"{line.snr:.0f}"} for line in verdict.lines]
     tracks = [
         {
             "Track": number,
@@ -125,6 +123,7 @@ def verdict_sections(
     ]
     return [
         Section("Verdict", table=[row]),
+        *candidate_sections(verdict, sampling),
         Section("Spectrum and gaps", figures=[_spectrum_figure(verdict, channels, sampling)]),
         Section(
             "Spectrogram",

@@ -25,7 +25,7 @@ def model_folder(model: str | Path | Folder) -> Folder:
         shipped = resources.files("decode_ray") / "pretrained"
         names = sorted(entry.name for entry in shipped.iterdir() if entry.is_dir())
         if (name := str(model).removeprefix("pretrained:")) not in names:
-            raise UserError(f"{model} does not exist: the pretrained models are {' and '.join(names)}")
+            raise UserError(f"{model} does not exist: the pretrained models are {', '.join(names)}")
         return Folder.at(str(shipped / name))
     folder = Folder.at(model)
     if not folder.has(DESCRIPTION):

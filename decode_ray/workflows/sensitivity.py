@@ -23,7 +23,7 @@ _RANGES = ((25, 60), (50, 120))
 @own_environment()
 def sensitivity(
     out: str | Path,
-    model: Model = "pretrained:default",
+    model: Model = "pretrained:tracks",
     signals: int = 2000,
     records: int = 10_000,
     seed: int = 2027,
@@ -34,7 +34,7 @@ def sensitivity(
 
     Args:
         out: The folder for `report.html`, `results.json` and `sensitivity.png`. Run again, it resumes.
-        model: A model folder, `models:/NAME@ALIAS`, `models:/NAME/VERSION`, `pretrained:paper` or `pretrained:default`.
+        model: One that reads tracks: a folder, `models:/NAME@ALIAS`, `models:/NAME/VERSION` or `pretrained:tracks`.
         signals: Signals in each range of SNR.
         records: Noise records.
         seed: The seed of the sources and the noise.
@@ -54,7 +54,7 @@ def sensitivity(
     card, scorers = ours.card, {"This model": sets.model_scorer(ours, resources)}
     card.check_trust(trust_code, model, makes_signals=True)
     if card.network.input != "tracks":
-        raise UserError(f"--model {model} does not read tracks: use evaluate")
+        raise UserError(f"--model {model} does not read tracks: use campaign or evaluate")
     recipe = card.recipe.changed({"seed": seed, "features.custom": None})
     scorers["Loudest track"] = Scorer("tracks", loudest_track, "no learning")
     if not paper.card.mismatches(paper.files, recipe, {"spectrum": version("spectrum", ())}):

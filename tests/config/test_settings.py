@@ -76,3 +76,22 @@ def test_another_instrument_brings_its_design_but_keeps_what_the_user_chose():
     assert taiji.changed({"instrument": {"name": "lisa"}}).flat() == stored.flat()
     own = Instrument(oms_noise_m=1e-11).changed({"name": "taiji"})
     assert (own.arm_length_m, own.oms_noise_m) == (3e9, 1e-11)
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes", "population", "family", "sets"),
+    [
+        (None, {}, "plunging", "kerr", ("spectrum", "tracks", "inspirals")),
+        (None, {"features.tracks": False}, "plunging", "kerr", ("spectrum",)),
+        (None, {"features.inspirals": False}, "plunging", "kerr", ("spectrum", "tracks")),
+        (None, {"population": "paper"}, "paper", "aak", ("spectrum", "tracks")),
+        (None, {"prior.e0": (0.1, 0.2)}, "paper", "aak", ("spectrum", "tracks")),
+        (None, {"waveform.family": "krz"}, "paper", "krz", ("spectrum", "tracks")),
+        ("paper", {}, "paper", "aak", ("spectrum",)),
+        ("shipped", {}, "plunging", "kerr", ("spectrum", "inspirals")),
+    ],
+)
+def test_sources_are_drawn_from_plunging_unless_the_settings_say_otherwise(preset, changes, population, family, sets):
+    settings = load_settings(preset, changes).for_drawing()
+    assert (settings.population, settings.waveform.family, settings.features.sets) == (population, family, sets)
+    assert settings.for_drawing() == settings

@@ -58,6 +58,7 @@ def test_the_demo_runs_on_loopback_alone(tmp_path):
     plain = {name: value for name, value in os.environ.items() if name not in quiet + hints}
     result = finish(start("demo", "--out", "out", *small, prefix=[*strace, "-o", trace], cwd=tmp_path, env=plain))
     assert result["auc"] > 0.9
+    assert [one["plunge_s"] for one in result["candidates"]] == pytest.approx([0.8 * 31_558_150], rel=0.02)
     assert result["report"] == str(tmp_path / "out/evaluation/report.html")
     assert str(tmp_path / "mlflow.db") in result["mlflow"]
 

@@ -55,7 +55,7 @@ def test_a_dataset_grows_with_its_own_banks_after_a_refit(tmp_path, monkeypatch)
     refitted = made(tmp_path / "refitted", RECIPE, 2)
     assert not np.array_equal(features(refitted), features(whole))
     assert refitted.identity("test") != whole.identity("test")
-    model = decode_ray.load_model()
+    model = decode_ray.load_model("pretrained:tracks")
     assert dict(model.files) == {"banks.json": shipped_banks(1)}
     assert (
         "tracks features are version"
@@ -74,13 +74,13 @@ def test_a_users_banks_must_stay_as_they_were(tmp_path):
 
 
 def test_a_model_takes_its_banks_along_and_refuses_features_of_another_version(tmp_path, monkeypatch):
-    shipped, folder = model_folder("pretrained:default"), Folder.at(tmp_path / "model")
+    shipped, folder = model_folder("pretrained:tracks"), Folder.at(tmp_path / "model")
     description = read_description(shipped)
     write_model(folder, description["card"], {}, read_weights(shipped, description), (("banks.json", REFITTED),))
     copy_model(folder, Folder.at(tmp_path / "copy"))
     shutil.rmtree(tmp_path / "model")
     assert decode_ray.load_model(tmp_path / "copy").preprocessing.files == (("banks.json", REFITTED),)
     monkeypatch.setattr(tracks, "VERSION", 2)
-    for model in (tmp_path / "copy", "pretrained:default"):
+    for model in (tmp_path / "copy", "pretrained:tracks"):
         with pytest.raises(UserError, match="this release makes 2"):
             decode_ray.load_model(model)

@@ -1,4 +1,4 @@
-"""The shipped models. They are also the stored examples of format version 1, which every release must open."""
+"""The shipped models. Two of them are also the stored examples of format version 1, which every release must open."""
 
 import shutil
 from pathlib import Path
@@ -8,12 +8,13 @@ import pytest
 
 import decode_ray
 from decode_ray.errors import UserError
+from decode_ray.features.inspirals.bank import shipped_bank
 from decode_ray.features.samples import SampleMaker
 from decode_ray.storage.detectors import load_detector
 from decode_ray.storage.model import model_folder
 
 
-@pytest.mark.parametrize(("name", "snr", "rows"), [("paper", (50, 120), 300), ("default", (25, 60), 40)])
+@pytest.mark.parametrize(("name", "snr", "rows"), [("paper", (50, 120), 300), ("tracks", (25, 60), 40)])
 @pytest.mark.slow
 def test_a_shipped_model_is_small_and_holds_its_threshold_on_fresh_rows(name, snr, rows):
     folder = model_folder(f"pretrained:{name}")
@@ -27,6 +28,15 @@ def test_a_shipped_model_is_small_and_holds_its_threshold_on_fresh_rows(name, sn
     passed = scores > detector.notes["measured"]["threshold_at_1_percent_fpr"]
     assert passed[::2].mean() >= 0.9
     assert passed[1::2].mean() <= 0.05
+
+
+@pytest.mark.slow
+def test_the_default_model_has_the_shipped_bank_and_finds_fresh_plunging_sources():
+    detector = decode_ray.load_model()
+    assert (detector.files, len(detector.background) >= 700) == ((("bank.json", shipped_bank()),), True)
+    maker = SampleMaker(detector.card.recipe.changed({"seed": 424242, "snr": (40, 60)}))
+    scores = detector.score(np.array([maker.row("test", index)[0]["inspirals"] for index in range(6)]))
+    assert [detector.false_alarm_probability(score) <= 0.01 for score in scores] == [True, False] * 3
 
 
 def test_a_damaged_or_newer_model_is_refused(tmp_path):

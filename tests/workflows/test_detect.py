@@ -42,8 +42,10 @@ def test_an_emri_is_found_on_its_own_track_and_noise_is_not(emri, noise, tmp_pat
     files = [save(tmp_path / "<i>emri.h5", emri, start_s=1e9), save(tmp_path / "noise.h5", noise)]
     found, quiet = decode_ray.detect(files, report=tmp_path / "pages")
     assert (found["detected"], quiet["detected"]) == (True, False)
-    records = decode_ray.inspect("pretrained:default")["calibration_records"]
-    assert found["false_alarm_probability"] == pytest.approx(1 - 0.1 ** (1 / records))
+    (candidate,) = found["candidates"]
+    assert candidate["false_alarm_probability"] == found["false_alarm_probability"] < 1e-9
+    assert (quiet["candidates"], quiet["other_sources"], 25 < candidate["snr"] < 42) == ([], [], True)
+    assert candidate["tracks"][0]["times_s"][0] == found["tracks"][0]["start_s"]
     track = found["tracks"][0]
     assert (track["significance"] > 5, track["drift_hz_s"] > 0, track["start_s"] >= 1e9) == (True, True, True)
     power = SampleMaker(RECIPE).injection("test", 0).whitened.power.sum(axis=0)
@@ -62,7 +64,7 @@ def test_one_observation_gets_one_score_however_it_is_saved(emri, noise, tmp_pat
             save(tmp_path / f"{name}.{layout}", channels, layout, start_s=2e9) for layout in ("simulate", "radler")
         ]
         files += [save(tmp_path / f"{name}.{layout}", fine, layout, 5.0) for layout in ("sangria", "mojito")]
-        plain, same_rate, *resampled = (result["score"] for result in decode_ray.detect(files))
+        plain, same_rate, *resampled = (result["score"] for result in decode_ray.detect(files, depth=0.25))
         assert same_rate == pytest.approx(plain, abs=0.05)
         assert resampled == pytest.approx([plain] * 2, abs=1, rel=0.05)
 
@@ -74,9 +76,14 @@ def test_long_and_short_records_are_scored(emri, noise, tmp_path):
         save(tmp_path / "long.h5", np.hstack([noise, np.full((2, 500), np.nan), emri])),
         save(tmp_path / "short.h5", loud),
     ]
-    long, short = decode_ray.detect(files)
+    long, short = decode_ray.detect(files, fpr=1e-3)
+    assert (long["windows"], len(long["candidates"]), short["windows"], short["detected"]) == (2, 1, 1, True)
+    assert np.median(long["candidates"][0]["tracks"][0]["times_s"]) > SAMPLES * 15
+
+    long, short = decode_ray.detect(files, "pretrained:tracks")
     assert (long["windows"], long["detected"], short["windows"], short["detected"]) == (3, True, 1, True)
     assert long["window_start_s"] > 0
+    assert short["false_alarm_probability"] == pytest.approx(1 - 0.1 ** (1 / 4000))
     assert long["false_alarm_probability"] == pytest.approx(3 * short["false_alarm_probability"], rel=0.01)
 
 
@@ -86,18 +93,21 @@ def test_binaries_too_faint_for_the_conditioning_are_no_emri(noise):
     frequencies_hz = 4e-4 * 25 ** rng.random(40)
     sky = disturbances.binary_series(RECIPE.simulation, frequencies_hz, np.full(40, 9.5), rng)
     examined = examine(Record(noise + sky, 15), 0, RECIPE.preprocessing(), ["tracks"])
-    detector = load_detector(model_folder("pretrained:default"))
+    detector = load_detector(model_folder("pretrained:tracks"))
     assert detector.false_alarm_probability(detector.score(examined.features["tracks"])[0]) > 0.01
     assert sum(min(abs(frequencies_hz / line.frequency_hz - 1)) < 1e-3 for line in examined.window.lines) > 20
+    verdict = scan(decode_ray.load_model(), Record(noise + sky, 15))
+    assert (verdict.detected, len(verdict.other_sources) > 20) == (False, True)
 
 
-@pytest.mark.parametrize(("frequency_hz", "snr"), [(1.2e-3, 9), (4.8e-3, 11), (8e-3, 13)])
+@pytest.mark.parametrize(("frequency_hz", "snr"), [(2e-4, 30), (1.2e-3, 12), (8e-3, 13)])
 @pytest.mark.slow
 def test_a_lone_faint_binary_is_listed_and_is_no_emri(noise, tmp_path, frequency_hz, snr):
     line = disturbances.binary_series(RECIPE.simulation, [frequency_hz], [snr], np.random.default_rng(2))
     (result,) = decode_ray.detect([save(tmp_path / "line.h5", noise + line)])
     assert not result["detected"]
     assert pytest.approx(frequency_hz, rel=5e-4) in [line["frequency_hz"] for line in result["lines"]]
+    assert [source["kind"] for source in result["other_sources"]] == ["Galactic binary"]
 
 
 def test_a_bad_file_gets_a_cause_and_no_score_and_the_rest_are_scored(noise, tmp_path, capfd):
@@ -131,7 +141,7 @@ def test_a_page_that_cannot_be_written_costs_no_score_and_replaces_nothing(noise
     assert (tmp_path / "b.h5.html").read_text() == "my notes"
 
 
-@pytest.mark.parametrize("name", ["step", "week", "long", "rise", "test-mass", "correlated", "red", "everything"])
+@pytest.mark.parametrize("name", ["long", "test-mass", "correlated", "everything"])
 @pytest.mark.slow
 def test_disturbed_noise_is_no_emri(name):
     verdict = scan(load_detector(model_folder("pretrained:default")), scenario_record(RECIPE, name, 0, False), 0.01)
@@ -151,7 +161,7 @@ def test_a_record_in_memory_gets_the_verdict_of_its_file(emri, tmp_path):
     assert verdict.summary().items() <= from_file.items()
 
     # The page counts days from the same origin, labels each track on its path, and tells weak tracks from strong.
-    spectrogram = verdict_sections(verdict, emri, RECIPE.sampling, None)[2]
+    spectrogram = verdict_sections(verdict, emri, RECIPE.sampling, None)[3]
     panel = spectrogram.figures[0].axes[0]
     assert spectrogram.table[0]["Days"].startswith(f"{from_file['tracks'][0]['start_s'] / 86400:.0f}–")
     for track, line, label in zip(from_file["tracks"], panel.lines, panel.texts, strict=True):

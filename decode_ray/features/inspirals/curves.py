@@ -18,6 +18,7 @@ _WIDEST_DRIFTS = 2.0  # their ratio, over the part of a track that a polynomial 
 _FEWEST_STEPS = 24  # in that part
 _CERTAIN_COMB = 5.0
 _PATTERN_HZ = 2.5e-8  # by which the turning antenna pattern shifts a frequency
+_LOWEST_HZ = 1e-7
 _CHIRP = 5.8e-7  # ḟ / f^(11/3) of a circular binary whose chirp mass is the Sun's
 
 
@@ -111,11 +112,12 @@ class Curve:
         return times_s, self.spline(times_s)
 
     def meets(self, other: "Curve", delay_s: float = 0.0) -> bool:
-        """Whether the two are one track for some steps, when the other's record starts `delay_s` after this one's."""
+        """Whether the two are one track, when the other's record starts `delay_s` after this one's."""
         times_s = self.times_s - delay_s
         apart_hz = abs(self.spline(self.times_s) - other.spline(times_s))
-        together = (other.start_s < times_s) & (times_s < other.stop_s) & (apart_hz * np.diff(self.edges_s) < 0.5)
-        return bool(together.sum() >= min(4, len(times_s)))
+        common = (other.start_s < times_s) & (times_s < other.stop_s)
+        together = common & (apart_hz * np.diff(self.edges_s) < 0.5)
+        return bool(together.sum() >= max(min(4, len(times_s)), 0.4 * common.sum()))  # and do not merely cross
 
     def may_cross(self, edges_s: np.ndarray, spline: BSpline) -> bool:
         """Whether that other track crosses it, or comes within a few frequency bins of it."""
@@ -146,7 +148,7 @@ class Curve:
         solver = np.linalg.pinv(np.vstack([basis * weights[:, None], np.diag(prior)]), 1e-15)
         terms, units = solver[:, : len(weights)] @ (frequencies_hz * weights), [1, 1, 2, 6] / half_s ** np.arange(4)
         errors = np.where(np.arange(4) <= self.spline.k, np.linalg.norm(solver[:4], axis=1) * units, np.inf)
-        return Shape(middle_s, terms[:4] * units, errors)
+        return Shape(middle_s, np.maximum(terms[:4] * units, [_LOWEST_HZ, *[-np.inf] * 3]), errors)
 
     def shape_at(self, share: float) -> Shape:
         """Where this share of its power has arrived."""

@@ -54,6 +54,7 @@ _STEADY_HZ_S = 3e-14
 # The mean track: its time, the edge of the data that are used, the phase and its four derivatives, and their
 # covariance. Times are in units of the seed's time step. A copy, from the step of greatest evidence, comes after it.
 _NOW, _EDGE, _PHASE, _COVARIANCE, _STATE = 0, 1, 2, 7, 32
+_GAIN = 2 * _STATE
 # A particle's offsets in the four derivatives, its amplitudes, and its weight. Its parent's come after them.
 _AMPLITUDES, _WEIGHT, _PARTICLE = 4, 8, 9
 _DRAW, _ROWS = 2 * _PARTICLE, 2 * _PARTICLE + 1
@@ -84,6 +85,14 @@ def _advance(state: Array, first: int, stride: int, dt: float, growth: float) ->
 
 
 @helper
+def _add_square(state: Array, sign: float) -> None:
+    """Add the outer product of the five values at _GAIN to the covariance, or take it away."""
+    for i in range(5):
+        for j in range(5):
+            state[_COVARIANCE + 5 * i + j] += sign * state[_GAIN + i] * state[_GAIN + j]
+
+
+@helper
 def _quickening(frequency: float, drift: float, curvature: float) -> float:
     """f̈ / ḟ, within what an inspiral can have. On a slow track the rest is the Doppler shift."""
     return min(max(curvature / max(drift, 1e-9), 0.0), 60 * max(drift, 0.0) / max(frequency, 1e-9))
@@ -95,11 +104,8 @@ def _resolution(table: Array, frequency_hz: float, longest_s: float) -> int:
     found = -1
     for number in range(len(table)):
         place = 2 * frequency_hz * table[number, HOP] - table[number, FIRST_BIN]
-        if (
-            found < 0
-            and FRAMES_PER_TIME_STEP * table[number, HOP] <= longest_s
-            and 4 < place < table[number, FRAME_BINS] - 5
-        ):
+        is_short = FRAMES_PER_TIME_STEP * table[number, HOP] <= longest_s
+        if found < 0 and is_short and place > 4 and place < table[number, FRAME_BINS] - 5:
             found = number
     return found
 
@@ -152,38 +158,24 @@ def _predict(state: Array, dt: float, unit_s: float) -> Any:
     Gives the growth rate of f⃛, and how far a draw of one standard deviation moves the phase and each derivative.
     """
     frequency, drift, curvature, jerk = state[_PHASE + 1], state[_PHASE + 2], state[_PHASE + 3], state[_PHASE + 4]
-    pace = min(_quickening(frequency, drift, curvature), 0.7 / abs(dt))
+    pace = min(_quickening(frequency, drift, curvature), 0.7 / np.abs(dt))
     growth = pace * (2 * min(max(jerk / max(pace * curvature, 1e-30), 1.6), 3.4) - 1)  # that of a power law
     _advance(state, _PHASE, 1, dt, growth)
     for i in range(5):
         _advance(state, _COVARIANCE + 5 * i, 1, dt, growth)
     omega = _OMEGA * unit_s
-    wander = (
-        _WANDER * max(1.0, (pace * frequency / max(drift, 1e-9) / 6) ** 0.7) * growth * 2 * pace * curvature
-    ) ** 2 / max(pace, 1e-30) + 4 * (_DOPPLER * frequency) ** 2 * omega**7
+    near_plunge = max(1.0, (pace * frequency / max(drift, 1e-9) / 6) ** 0.7)  # where the braking index rises
+    wander = (_WANDER * near_plunge * growth * 2 * pace * curvature) ** 2 / max(pace, 1e-30)
+    wander += 4 * (_DOPPLER * frequency) ** 2 * omega**7
     for i in range(5):
         _advance(state, _COVARIANCE + i, 5, dt, growth)
-    state[_COVARIANCE + 24] += wander * abs(dt)
+    state[_COVARIANCE + 24] += wander * np.abs(dt)
     scale = 1 / np.sqrt(state[_COVARIANCE] + _PHASE_ERROR**2)
-    row = (
-        state[_COVARIANCE],
-        state[_COVARIANCE + 1],
-        state[_COVARIANCE + 2],
-        state[_COVARIANCE + 3],
-        state[_COVARIANCE + 4],
-    )
     for i in range(5):
-        factor = state[_COVARIANCE + 5 * i] * scale * scale
-        for j in range(5):
-            state[_COVARIANCE + 5 * i + j] -= factor * row[j]
-    return (
-        f32(growth),
-        f32(row[0] * scale),
-        f32(row[1] * scale),
-        f32(row[2] * scale),
-        f32(row[3] * scale),
-        f32(row[4] * scale),
-    )
+        state[_GAIN + i] = state[_COVARIANCE + i] * scale
+    _add_square(state, -1.0)
+    phase, frequency_gain, drift_gain = f32(state[_GAIN]), f32(state[_GAIN + 1]), f32(state[_GAIN + 2])
+    return f32(growth), phase, frequency_gain, drift_gain, f32(state[_GAIN + 3]), f32(state[_GAIN + 4])
 
 
 @helper
@@ -333,7 +325,7 @@ def _run(
         work[_WEIGHT, i] = f32(1 / count)
     shift, variance, evidence, best, steps, best_steps = (f32(0), f32(0), f32(0), f32(0)), f32(1), 0.0, -1e9, 0, 0
     while evidence > best - patience and best < enough:
-        drift, curvature = abs(state[_PHASE + 2]) + 1e-30, abs(state[_PHASE + 3]) + 1e-30
+        drift, curvature = np.abs(state[_PHASE + 2]) + 1e-30, np.abs(state[_PHASE + 3]) + 1e-30
         longest = min(np.sqrt(FASTEST_DRIFT / drift), (MOST_CURVATURE / curvature) ** (1 / 3))
         number = _resolution(table, state[_PHASE + 1] / unit_s, _STEP_SHARE * longest * unit_s)
         if number < 0:
@@ -349,7 +341,7 @@ def _run(
         early = _summed(planes, table, number, first, state, unit_s)
         late = _summed(planes, table, number, first + _FRAMES // 2, state, unit_s)
         spacing = _resample(work, count, steps)
-        memory = f32(np.exp(-abs(dt) * (unit_s / _MEMORY_S + 1 / (_MEMORY_STEPS * longest))))
+        memory = f32(np.exp(-np.abs(dt) * (unit_s / _MEMORY_S + 1 / (_MEMORY_STEPS * longest))))
         _move(work, count, shift, f32(dt), gains, memory)
         variance = f32(1) - memory * memory * (f32(1) - variance)
         per_s = _FAINTEST_PER_S * (1 + 0.35 * np.log(1 + min(drift / unit_s**2, 1e-10) / _STEADY_HZ_S))
@@ -365,8 +357,8 @@ def _run(
             if way < 0:
                 _remember(state, work, count)
         shift = _mean(work, count)
-        for i in range(4):
-            state[_PHASE + 1 + i] += shift[i]
+        state[_PHASE + 1], state[_PHASE + 2] = state[_PHASE + 1] + shift[0], state[_PHASE + 2] + shift[1]
+        state[_PHASE + 3], state[_PHASE + 4] = state[_PHASE + 3] + shift[2], state[_PHASE + 4] + shift[3]
         if steps <= len(path):
             path[steps - 1, 0], path[steps - 1, 1], path[steps - 1, 2] = (
                 now * unit_s,
@@ -382,26 +374,19 @@ def _begin(state: Array, seed: Array) -> None:
     unit_s = seed[STEP]
     frequency, drift, curvature = seed[FREQUENCY] * unit_s, seed[DRIFT] * unit_s**2, seed[CURVATURE] * unit_s**3
     pace, spread = _quickening(frequency, drift, curvature), seed[SPREAD] * unit_s**3
-    for i in range(2 * _STATE):
+    for i in range(len(state)):
         state[i] = 0.0
-    state[_NOW], state[_EDGE] = seed[TIME] / unit_s, seed[TIME] / unit_s + 0.9375
-    state[_PHASE + 1], state[_PHASE + 2], state[_PHASE + 3], state[_PHASE + 4] = (
-        frequency,
-        drift,
-        curvature,
-        _JERK * pace * curvature,
-    )
+    state[_NOW] = seed[TIME] / unit_s
+    state[_EDGE] = state[_NOW] + 1 - 0.5 / FRAMES_PER_TIME_STEP
+    jerk, doppler = _JERK * pace * curvature, _DOPPLER * frequency * (_OMEGA * unit_s) ** 3
+    state[_PHASE + 1], state[_PHASE + 2], state[_PHASE + 3], state[_PHASE + 4] = frequency, drift, curvature, jerk
     # A greater curvature matches the segment at a lower frequency, and goes with a greater f⃛.
-    along = 0.0, -0.07 * spread, 0.0, spread, 4 * pace * spread
-    for i in range(5):
-        for j in range(5):
-            state[_COVARIANCE + 5 * i + j] = along[i] * along[j]
+    state[_GAIN + 1], state[_GAIN + 3], state[_GAIN + 4] = -0.07 * spread, spread, 4 * pace * spread
+    _add_square(state, 1.0)
     state[_COVARIANCE] = 100.0  # nothing is known of the phase
     state[_COVARIANCE + 6] += (_SEED_SPREAD / 3) ** 2
     state[_COVARIANCE + 12] += (_SEED_SPREAD * DRIFT_UNIT) ** 2
-    state[_COVARIANCE + 24] += (_JERK_SPREAD * _JERK * pace * curvature) ** 2 + (
-        _DOPPLER * frequency * (_OMEGA * unit_s) ** 3
-    ) ** 2
+    state[_COVARIANCE + 24] += (_JERK_SPREAD * jerk) ** 2 + doppler**2
 
 
 @kernel
@@ -451,7 +436,7 @@ def follow(
         some = xp.asarray(seeds[first : first + share])
         rows = min(-(-len(some) // GPU_LANES), max(1, 2**13 // stage.particles)) if device.is_gpu else 1
         lanes = rows * GPU_LANES if device.is_gpu else 1
-        scratch = xp.empty((lanes, 2 * _STATE)), xp.empty((lanes, _ROWS, stage.particles), np.float32)
+        scratch = xp.empty((lanes, _GAIN + 5)), xp.empty((lanes, _ROWS, stage.particles), np.float32)
         paths, results = xp.empty((len(some), stage.path_steps, 3)), xp.empty((len(some), 2))
         how = float(stage.patience), float(stage.enough), stage.both_ways
         _follow(rows, planes, spectrograms.table, some, *scratch, paths, results, *how)

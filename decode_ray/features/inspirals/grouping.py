@@ -91,15 +91,18 @@ def _is_remnant(other: Group, group: Group) -> bool:
 
 
 def _odds(group: Group, other: Group) -> float:
+    """The log odds that the other's tracks are the group's. They are infinite if the two share a track."""
+    if any(one.meets(other.curves[0]) or other.curves[0].meets(one) for one in group.curves):
+        return math.inf
+    return max(_odds_by_likeness(group, other), 0.0 if _is_remnant(other, group) else -math.inf)
+
+
+def _odds_by_likeness(group: Group, other: Group) -> float:
     pairs = [(one, two) for one in group.curves[:_COMPARED] for two in other.curves[:3]]
-    if any(one.meets(two) or two.meets(one) for one in group.curves for two in other.curves[:1]):
-        return math.inf
-    if _is_remnant(other, group):
-        return math.inf
     odds, chance_rate = 0.0, _CHANCE_RATE
     if (first := group.plunge) and (second := other.plunge):
-        left_s = max(first.time_s, second.time_s) - other.curves[0].shape.time_s
         scatter_s = math.hypot(first.error_s, second.error_s)
+        left_s = max(max(first.time_s, second.time_s) - other.curves[0].shape.time_s, scatter_s)
         odds = _log_density(first.time_s - second.time_s, scatter_s) + math.log(left_s / _CHANCE_PLUNGE)
         chance_rate = _CHANCE_RATE_AT_PLUNGE
     elif first and other.curves[0].shape.time_s > first.time_s + 3 * first.error_s:

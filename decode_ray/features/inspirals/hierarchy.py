@@ -22,7 +22,7 @@ LEAST_EVIDENCE = -3.0  # a year of noise has a few such tracks
 
 # What a year costs at a depth of 1: templates, seeds in noise, and tracks at the second and the last stage.
 _TEMPLATES, _SEEDS, _SECOND, _LAST = 2.5e8, 9e4, 3000, 30
-_SLOW, _COMB_SUMS = 16, 2.5e8  # further slow tracks, and the powers that are summed along their sisters
+_SLOW, _COMB_SUMS = 24, 2.5e8  # further slow tracks, and the powers that are summed along their sisters
 _LEAST_FOR_COMB = -7.5
 _FIRST_STAGE = Stage(particles=16, patience=3, both_ways=False, enough=30)
 _SECOND_STAGE = Stage(particles=64, patience=5, both_ways=True, enough=40)
@@ -121,10 +121,10 @@ class _Round:
 
     def add_slow_tracks(self) -> None:
         """The best of them, however faint: their sister harmonics may yet make them significant."""
-        slow = np.flatnonzero(self._open & (self._seeds[:, DRIFT] < FASTEST_HZ_S) & (self._second > _LEAST_FOR_COMB))
-        self._last_stage(
-            slow[np.argsort(-self._second[slow], kind="stable")[: math.ceil(_SLOW * self._effort)]], _LEAST_FOR_COMB
-        )
+        is_slow = (self._seeds[:, DRIFT] < FASTEST_HZ_S) & (self._second > _LEAST_FOR_COMB)
+        for _ in range(math.ceil(_SLOW * self._effort / _BATCH)):
+            slow = np.flatnonzero(self._open & is_slow)
+            self._last_stage(slow[np.argsort(-self._second[slow], kind="stable")[:_BATCH]], _LEAST_FOR_COMB)
 
     def restore_doubtful(self) -> None:
         """Put back the tracks that noise may have made. They may also be the sisters of others."""

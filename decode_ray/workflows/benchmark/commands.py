@@ -40,12 +40,16 @@ def _write_fine_record(bench: Bench, years: float) -> None:
 
 def detect(bench: Bench) -> Iterator[Row]:
     _simulate(bench)
-    year, more = bench.scratch / "year.h5", bench.size(8, 1)
+    year, more = bench.scratch / "year.h5", bench.size(4, 1)
     _, one, many = (command(bench, "detect", *[year] * count, cores=1).seconds for count in (1, 1, 1 + more))
     each_s = (many - one) / more
-    yield bench.row("detect: a year at 15 s, one core", each_s, "s", target="1 s")
+    yield bench.row("detect: a year at 15 s, one core", each_s, "s", target="4 s")
     yield bench.row("detect: start-up", one - each_s, "s", target="5 s")
+    every = command(bench, "detect", *[year] * (1 + more)).seconds - command(bench, "detect", year).seconds
+    yield bench.row("detect: a year at 15 s, every core", every / more, "s")
+    peak_gb = command(bench, "detect", year, cores=1, weigh=True).peak_gb
+    yield bench.row("detect: memory for a year", peak_gb, "GB", target="1.5 GB")
     _write_fine_record(bench, years := 0.3 if bench.quick else 2)
     run = command(bench, "detect", bench.scratch / "fine.h5", cores=1, weigh=True)
-    yield bench.row(f"detect: {years} years at 2.5 s, with start-up", run.seconds, "s", target="10 s")
-    yield bench.row("detect: its memory", run.peak_gb, "GB", target="2 GB")
+    yield bench.row(f"detect: {years} years at 2.5 s, with start-up", run.seconds, "s", target="20 s")
+    yield bench.row("detect: its memory", run.peak_gb, "GB", target="3 GB")

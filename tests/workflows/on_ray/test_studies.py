@@ -22,7 +22,7 @@ def test_the_quick_reproduction_has_every_figure_and_resumes(cluster, tmp_path):
     assert made == {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*.safetensors")}
 
 
-def test_the_default_recipe_trains_on_tracks_and_its_studies_run(cluster, tmp_path):
+def test_the_papers_prior_trains_on_tracks_and_its_studies_run(cluster, tmp_path):
     changes = {
         "sampling.duration_years": 0.02,
         "prior": {"log10_mass_msun": (5, 5.1), "p0": (15, 16)},  # only these drift enough in a week not to be lines

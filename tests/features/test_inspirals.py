@@ -1,0 +1,203 @@
+"""The inspiral search, on chirps whose phase is a closed form, and on simulated sources."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.interpolate import make_interp_spline
+
+import decode_ray
+from decode_ray.compute.device import CPU
+from decode_ray.compute.kernels import exp
+from decode_ray.config.physics import DAY_S, YEAR_S, Sampling
+from decode_ray.errors import UserError
+from decode_ray.evaluation.matching import snr_on_track
+from decode_ray.features.inspirals import Curve, Kind, search_inspirals
+from decode_ray.features.inspirals.bank import parse_bank, shipped_bank
+from decode_ray.features.inspirals.combs import comb_evidence
+from decode_ray.features.inspirals.following import Stage, follow
+from decode_ray.features.inspirals.lattice import lattices
+from decode_ray.features.inspirals.seeds import FREQUENCY, LOG_PRIOR, Seeder
+from decode_ray.features.inspirals.spectrograms import Spectrograms
+from decode_ray.features.inspirals.subtraction import Heterodyne
+from decode_ray.features.inspirals.templates import choose_templates
+from decode_ray.physics.engines import make_engine
+from decode_ray.physics.harmonics import loudest_harmonics
+
+SAMPLING = Sampling(duration_years=0.5, cadence_s=30)
+TIMES_S = np.arange(SAMPLING.samples) * SAMPLING.cadence_s
+EDGES_S = np.linspace(0, SAMPLING.duration_s, 65)
+KERR = decode_ray.load_settings(None, {"waveform.family": "kerr", "sampling": SAMPLING.flat()})
+ANGLES = {"theta_s": 1, "phi_s": 2, "theta_k": 2, "phi_k": 1}
+
+
+def noise(seed, sampling=SAMPLING):
+    return np.random.default_rng(seed).standard_normal((2, sampling.samples), np.float32)
+
+
+def wave(turns, snr, envelope=1.0):
+    channels = envelope * np.array([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
+    return (snr * channels / np.linalg.norm(channels)).astype(np.float32)
+
+
+def binary(start_hz, chirp_mass_msun):
+    """The frequency and the turns of a circular binary at leading order, and when it merges."""
+    merger_s = 3 / 8 / (5.8e-7 * chirp_mass_msun ** (5 / 3) * start_hz ** (8 / 3))
+    left = np.maximum(1 - TIMES_S / merger_s, 1e-3)
+    return start_hz * left ** (-3 / 8), 1.6 * start_hz * merger_s * (1 - left ** (5 / 8)), merger_s
+
+
+def curve(frequencies_hz):
+    return Curve(EDGES_S, make_interp_spline(TIMES_S[::999], frequencies_hz[::999]), 10, np.ones(64))
+
+
+def significant(white, depth=0.25):
+    return [finding for finding in search_inspirals(white, SAMPLING, depth=depth) if finding.statistic > 5]
+
+
+def plunging(mass_msun, compact_mass_msun, plunge_years):
+    keys = {"mass_msun": mass_msun, "compact_mass_msun": compact_mass_msun, "plunge_years": plunge_years}
+    return decode_ray.parse_source(
+        keys | ANGLES | {"spin": 0.7, "e_plunge": 0.06, "x_plunge": 0.7}, "", KERR.simulation
+    )
+
+
+def whitened(source):
+    return make_engine(KERR.simulation)(source).whitened(KERR.instrument)
+
+
+@given(st.floats(-50, 0))
+def test_the_kernels_exponential_is_numpys(x):
+    assert exp(np.float32(x)) == pytest.approx(np.exp(x), rel=1e-4)
+
+
+@pytest.mark.slow
+def test_a_chirp_is_found_along_its_whole_path_with_its_snr():
+    frequencies_hz, turns, _ = binary(2.5e-3, 1500)
+    (found,) = significant(noise(1) + wave(turns, 18))
+    (track,) = found.tracks
+    times_s, path_hz = track.path()
+    assert (found.kind, found.snr) == (Kind.EMRI, pytest.approx(18, abs=2.5))
+    assert track.stop_s - track.start_s > 0.85 * SAMPLING.duration_s
+    np.testing.assert_allclose(path_hz[2:-2], np.interp(times_s, TIMES_S, frequencies_hz)[2:-2], atol=5e-7)
+    assert track.shape.braking_index == pytest.approx(11 / 3, rel=0.1)
+    assert track.shape.chirp_mass_msun() == pytest.approx(1500, rel=0.01)
+
+
+@pytest.mark.slow
+def test_noise_gives_nothing_and_one_result_on_any_number_of_cores(monkeypatch):
+    results = []
+    for cores in ("1", "2"):
+        monkeypatch.setenv("OMP_NUM_THREADS", cores)
+        results.append([finding.statistic for finding in search_inspirals(noise(2), SAMPLING, depth=0.25)])
+    assert results[0] == results[1]
+    assert -10 < results[0][0] < 3
+
+
+@pytest.mark.slow
+def test_in_noise_the_filters_likelihood_ratio_passes_x_once_in_x():
+    """Ville's inequality, which holds only if the filter's model of the noise is right."""
+    spectrograms = Spectrograms(choose_templates(parse_bank(shipped_bank()), SAMPLING, 2e7), SAMPLING, CPU)
+    seeds = Seeder(spectrograms, 4e4)(spectrograms.planes(noise(3)))
+    assert 4000 < len(seeds) < 24_000
+    assert seeds[:, FREQUENCY].max() < SAMPLING.nyquist_hz
+    ratios = follow(spectrograms, spectrograms.planes(noise(4)), seeds, Stage(32, 4, False))[0] - seeds[:, LOG_PRIOR]
+    for level in (1, 2, 3):
+        assert 0.05 < np.mean(ratios > level) * np.exp(level) < 1.2
+
+
+@pytest.mark.slow
+def test_a_faint_source_is_listed_beside_a_loud_one_and_each_plunge_is_timed():
+    sources = plunging(6e5, 20, 0.45), plunging(1.2e6, 50, 0.3)
+    loud, faint = map(whitened, sources)
+    found = significant(noise(5) + loud.series(150) + faint.series(40), depth=0.5)
+    assert [finding.kind for finding in found] == [Kind.EMRI] * 2
+    for finding, signal, snr in zip(found, (loud, faint), (150, 40), strict=True):
+        assert 0.5 * snr < finding.snr < 1.05 * snr
+        assert snr_on_track(signal, *finding.tracks[0].path(257)) > 0.3 * signal.snr
+    assert [finding.plunge.time_s for finding in found] == pytest.approx([0.45 * YEAR_S, 0.3 * YEAR_S], abs=4 * DAY_S)
+
+
+@pytest.mark.parametrize(
+    ("start_hz", "chirp_mass_msun", "is_modulated", "kind", "could_be_emri"),
+    [
+        (3e-3, 0.4, True, Kind.GALACTIC_BINARY, False),
+        (2e-4, 0.4, True, Kind.GALACTIC_BINARY, True),
+        (4e-3, 1e-3, False, Kind.INSTRUMENTAL_LINE, False),
+        (9e-3, 30, True, Kind.STELLAR_BINARY, False),
+        (5e-4, 6e4, True, Kind.MASSIVE_BINARY, False),
+    ],
+)
+@pytest.mark.slow
+def test_a_lone_track_is_told_by_its_chirp_mass(start_hz, chirp_mass_msun, is_modulated, kind, could_be_emri):
+    _, turns, merger_s = binary(start_hz, chirp_mass_msun)
+    turns = start_hz * TIMES_S if merger_s > 1e4 * YEAR_S else turns
+    envelope = (1 + 0.7 * is_modulated * np.sin(4 * np.pi * TIMES_S / YEAR_S)) * (0.999 * merger_s > TIMES_S)
+    (found,) = significant(noise(6) + wave(turns, 35, envelope))
+    assert (found.kind, Kind.EMRI in found.could_be) == (kind, could_be_emri)
+
+
+@given(st.floats(1e-3, 4e-3), st.floats(100, 600), st.floats(30, 3000))
+def test_subtraction_measures_a_track_and_takes_it_out(start_hz, chirp_mass_msun, snr):
+    frequencies_hz, turns, _ = binary(start_hz, chirp_mass_msun)
+    white = wave(turns, snr, 1 + 0.5 * np.sin(4 * np.pi * TIMES_S / YEAR_S))
+    track = Heterodyne(EDGES_S, curve(frequencies_hz).spline, SAMPLING.cadence_s, white)
+    sums = track.sums(white)
+    assert track.powers(sums).sum() == pytest.approx(snr**2, rel=0.01)
+    track.subtract(white, sums)
+    assert np.sum(white**2) < 1e-3 * snr**2
+
+
+def test_sister_harmonics_too_faint_to_find_are_evidence_together():
+    turns, radial = (hz * TIMES_S * (1 + rate * TIMES_S / 2) for hz, rate in ((6e-4, 2e-10), (7e-5, 1.8e-10)))
+    track, alone = curve(6e-4 * (1 + 2e-10 * TIMES_S)), noise(7) + wave(turns, 8)
+    sisters = sum(wave(turns + n * radial, 6) for n in (-3, -2, -1, 1, 2, 3))
+    assert comb_evidence(alone, SAMPLING, [track], 1e9)[0] < 1
+    assert comb_evidence(alone + sisters, SAMPLING, [track], 1e9)[0] > 8
+    assert comb_evidence(alone + sisters, SAMPLING, [track], 0) == [0]
+
+
+def test_two_orbits_that_evolve_alike_have_lattices_of_their_own():
+    orbits = [
+        [binary(hz, mass)[0] for hz, mass in pair]
+        for pair in (((2e-3, 900), (4e-4, 9e3)), ((2.1e-3, 800), (5.3e-4, 7e3)))
+    ]
+    first, second = ([curve(carrier + n * radial) for n in (0, 1, 2, 4)] for carrier, radial in orbits)
+    assert lattices([*first, curve(binary(3e-3, 500)[0]), *second]) == [first, second]
+
+
+@pytest.mark.slow
+def test_the_harmonics_that_a_bank_is_fitted_to_are_those_of_the_signal():
+    harmonics = loudest_harmonics(source := plunging(1e6, 10, 1.0), KERR.simulation, 3, times=256)
+    signal = whitened(source)
+    shares = [(snr_on_track(signal, harmonics.times_s, hz) / signal.snr) ** 2 for hz in harmonics.motion[0]]
+    assert shares == pytest.approx(harmonics.shares.sum(axis=1), rel=0.35)  # the antenna is not the sky's average
+    assert harmonics.plunge_s == pytest.approx(YEAR_S)
+    harmonics = loudest_harmonics(source, KERR.simulation, 3)
+    for order in range(3):
+        slopes = np.gradient(harmonics.motion[order], harmonics.times_s, axis=1)
+        np.testing.assert_allclose(slopes[:, 1:-1], harmonics.motion[order + 1, :, 1:-1], rtol=0.05)
+
+
+@pytest.mark.parametrize(("years", "cadence_s"), [(0.01, 15), (0.03, 60), (0.02, 2)])
+@pytest.mark.slow
+def test_any_sampling_is_searched(years, cadence_s):
+    sampling = Sampling(duration_years=years, cadence_s=cadence_s)
+    times_s = np.arange(sampling.samples) * cadence_s
+    white = noise(8, sampling) + wave(times_s * (4e-3 + 5e-10 * times_s), 30)
+    track = search_inspirals(white, sampling, depth=0.25)[0].tracks[0]
+    assert (track.frequency_hz, track.drift_hz_s) == pytest.approx((4e-3, 1e-9), rel=0.03)
+
+
+def test_bad_input_is_refused_with_its_cause():
+    with pytest.raises(ValueError, match="not finite"):
+        search_inspirals(noise(0) * np.nan, SAMPLING)
+    with pytest.raises(ValueError, match="two channels"):
+        search_inspirals(noise(0)[:, 1:], SAMPLING)
+    damaged = json.loads(shipped_bank())
+    damaged["resolutions"][0]["chirps"][0][0] = 500
+    for text, cause in (("{", "not JSON"), ("[]", "not a bank"), (json.dumps(damaged), "resolutions.0.chirps")):
+        with pytest.raises(UserError, match=cause):
+            parse_bank(text)
