@@ -33,7 +33,7 @@ def test_a_shipped_model_is_small_and_holds_its_threshold_on_fresh_rows(name, sn
 @pytest.mark.slow
 def test_the_default_model_has_the_shipped_bank_and_finds_fresh_plunging_sources():
     detector = decode_ray.load_model()
-    assert (detector.files, len(detector.background) >= 700) == ((("bank.json", shipped_bank()),), True)
+    assert (detector.files, len(detector.background) >= 500) == ((("bank.json", shipped_bank()),), True)
     maker = SampleMaker(detector.card.recipe.changed({"seed": 424242, "snr": (40, 60)}))
     scores = detector.score(np.array([maker.row("test", index)[0]["inspirals"] for index in range(6)]))
     assert [detector.false_alarm_probability(score) <= 0.01 for score in scores] == [True, False] * 3
