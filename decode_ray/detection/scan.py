@@ -50,14 +50,13 @@ class Verdict:
     @property
     def lines(self) -> list[Line]:
         """The steady lines that the conditioning or the search set aside, by frequency."""
-        steady = (
-            one.finding for one in self.other_sources if one.finding.kind in ("Galactic binary", "instrumental line")
-        )
-        lines = [Line(found.tracks[0].frequency_hz, found.snr, True) for found in steady]
-        removed = {line.frequency_hz: line for line in self.loudest.listed_lines}
-        return sorted(
-            ({line.frequency_hz: line for line in lines} | removed).values(), key=lambda line: line.frequency_hz
-        )
+        lines = list(self.loudest.listed_lines)
+        for found in (one.finding for one in self.other_sources):
+            frequency_hz = float(np.median(found.tracks[0].path()[1]))
+            is_listed = any(math.isclose(frequency_hz, line.frequency_hz) for line in lines)
+            if found.kind in ("Galactic binary", "instrumental line") and not is_listed:
+                lines.append(Line(frequency_hz, found.snr, is_certain=True))
+        return sorted(lines, key=lambda line: line.frequency_hz)
 
     def summary(self) -> dict[str, Any]:
         """Times are on the record's own clock."""
