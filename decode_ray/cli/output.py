@@ -52,7 +52,7 @@ def shown(result: dict[str, Any] | list[dict[str, Any]], columns: tuple[str, ...
             console.print(_table(result, columns))
             for row in result:
                 for key, title in (("candidates", "EMRI candidates"), ("other_sources", "Other sources")):
-                    if sources := row.get(key):
+                    if sources := [one | {"could_be": one["could_be"] or None} for one in row.get(key, ())]:
                         console.print(f"\n{title} in {row['file']}:", _table(sources, tuple(sources[0])))
                 if row.get("detected") and not row["candidates"] and (tracks := row["tracks"]):
                     console.print(f"\nThe strongest tracks in {row['file']}:", _table(tracks, tuple(tracks[0])))

@@ -52,7 +52,7 @@ def expected_s(recipe: Recipe, rows: int) -> float:
     features, signal_s = recipe.features, 0.012 if recipe.waveform.family == "aak" else 0.07
     signal_s = 10 if recipe.engine == "reference" else signal_s
     row_s = 0.025 + recipe.signal_fraction * signal_s + 0.5 * (not recipe.has_ideal_noise)
-    row_s += 0.6 * features.tracks + (0.9 + 1.9 * features.depth) * features.inspirals
+    row_s += 0.6 * features.tracks + (1.1 + 2.1 * features.depth) * features.inspirals
     return rows * row_s * recipe.sampling.samples * 15 / YEAR_S
 
 
