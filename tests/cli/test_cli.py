@@ -24,7 +24,7 @@ def test_each_command_is_a_function_with_its_flags(name, capsys):
     command, parameters = read_command(name), dict(inspect.signature(getattr(decode_ray, name)).parameters)
     assert (parameters.pop("settings", None) is not None) == bool(command.sections)
     with pytest.raises(SystemExit):
-        parse([name, "--help"])
+        parse([name.replace("_", "-"), "--help"])
     text = capsys.readouterr().out
     assert all(f"--{key.replace('_', '-')}" in text or key == command.positional for key in parameters)
 
@@ -64,8 +64,8 @@ def test_options_are_typed_pairs():
         ("detect a.h5 --model pretrained:best", "pretrained:best"),
         ("detect a.h5 --model models:/nobody@champion", "nobody"),
         ("detect a.h5 --fpr 0", "--fpr"),
-        ("detect a.h5 --fpr 1e-9", "resolve"),
-        ("detect a.h5 --fpr 1e-4", "--records 23025 --out"),
+        ("detect a.h5 --model pretrained:tracks --fpr 1e-9", "resolve"),
+        ("detect a.h5 --model pretrained:tracks --fpr 1e-4", "--records 23025 --out"),
         ("simulate --out x.h5 --no-noise", "--source"),
         ("inspect nowhere", "nowhere"),
         ("benchmark --only everything", "everything"),
