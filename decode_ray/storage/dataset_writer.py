@@ -78,7 +78,7 @@ class DatasetWriter:
         """Go on with the dataset's own files, even if this release ships other banks. A user's must be unchanged."""
         features, named = self.recipe.features, self.files
         self.files = read_files(self.folder, document, named)
-        theirs = {"banks.json": features.banks, "features.py": features.custom}
+        theirs = {"bank.json": features.bank, "banks.json": features.banks, "features.py": features.custom}
         for name, text in named:
             if theirs.get(name) and text != dict(self.files).get(name):
                 raise UserError(

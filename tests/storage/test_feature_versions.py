@@ -10,6 +10,7 @@ import pytest
 import decode_ray
 from decode_ray.config.settings import Counts
 from decode_ray.errors import UserError
+from decode_ray.features.inspirals.bank import shipped_bank
 from decode_ray.features.samples import SampleMaker
 from decode_ray.features.sets import tracks
 from decode_ray.features.tracks.banks import shipped_banks
@@ -84,3 +85,13 @@ def test_a_model_takes_its_banks_along_and_refuses_features_of_another_version(t
     for model in (tmp_path / "copy", "pretrained:tracks"):
         with pytest.raises(UserError, match="this release makes 2"):
             decode_ray.load_model(model)
+
+
+@pytest.mark.slow
+def test_a_users_inspiral_bank_must_stay_as_it_was(tmp_path):
+    (tmp_path / "mine.json").write_text(shipped_bank())
+    recipe = RECIPE.changed({"features": {"tracks": False, "inspirals": True, "bank": str(tmp_path / "mine.json")}})
+    assert made(tmp_path / "data", recipe, 1).files == (("bank.json", shipped_bank()),)
+    (tmp_path / "mine.json").write_text(shipped_bank() + "\n")
+    with pytest.raises(UserError, match=r"mine\.json has changed"):
+        made(tmp_path / "data", recipe, 2)

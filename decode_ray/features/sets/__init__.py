@@ -1,7 +1,8 @@
 """Feature sets: from a whitened record to the columns that networks read. Each module here is one, by its own name."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from decode_ray.compute.device import Array
 from decode_ray.config import parts
 from decode_ray.config.settings import Features, Preprocessing
 from decode_ray.config.user_code import Files
+from decode_ray.errors import UserError
 
 SEARCHES = ("tracks", "inspirals")  # the sets that find tracks, which a GPU does faster
 
@@ -34,6 +36,15 @@ class FeatureSet(Protocol):
 def feature_set(name: str) -> FeatureSet:
     found: FeatureSet = parts.load(parts.FEATURE_SETS, name)
     return found
+
+
+def checked_text(file: str, setting: str, parse: Callable[[str], object]) -> str:
+    """The text of the user's file that a setting names, once `parse` has accepted it."""
+    try:
+        parse(text := Path(file).expanduser().read_text("utf-8-sig"))
+    except (OSError, UnicodeError) as error:
+        raise UserError(f"cannot read {setting}: {error}") from None
+    return text
 
 
 def current_files(features: Features) -> Files:

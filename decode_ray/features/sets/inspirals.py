@@ -1,17 +1,16 @@
 """The tracks of the best EMRI candidate that the inspiral search finds."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from decode_ray.compute.device import Array
 from decode_ray.conditioning.lines import Line
 from decode_ray.config.settings import Features, Preprocessing
-from decode_ray.errors import UserError
 from decode_ray.features.inspirals import Finding, search_inspirals
 from decode_ray.features.inspirals.bank import parse_bank, shipped_bank
 from decode_ray.features.inspirals.candidates import CHANNEL_NAMES, TRACKS, best_features
+from decode_ray.features.sets import checked_text
 
 VERSION, FILE = 1, "bank.json"
 
@@ -19,11 +18,7 @@ VERSION, FILE = 1, "bank.json"
 def file(features: Features) -> str:
     if features.bank is None:
         return shipped_bank()
-    try:
-        parse_bank(text := Path(features.bank).expanduser().read_text("utf-8-sig"))
-    except (OSError, UnicodeError) as error:
-        raise UserError(f"cannot read features.bank: {error}") from None
-    return text
+    return checked_text(features.bank, "features.bank", parse_bank)
 
 
 def search(white: Array, preprocessing: Preprocessing, lines: Sequence[Line] = ()) -> list[Finding]:

@@ -1,13 +1,12 @@
 """The track search's map of its best tracks against frequency."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from decode_ray.compute.device import Array
 from decode_ray.config.settings import Features, Preprocessing
-from decode_ray.errors import UserError
+from decode_ray.features.sets import checked_text
 from decode_ray.features.tracks import CELLS, CHANNELS, TrackSearch, cell_frequencies_hz, search_tracks
 from decode_ray.features.tracks.banks import parse_banks, shipped_banks
 
@@ -17,11 +16,7 @@ VERSION, FILE = 1, "banks.json"
 def file(features: Features) -> str:
     if features.banks is None:
         return shipped_banks()
-    try:
-        parse_banks(text := Path(features.banks).expanduser().read_text("utf-8-sig"))
-    except (OSError, UnicodeError) as error:
-        raise UserError(f"cannot read features.banks: {error}") from None
-    return text
+    return checked_text(features.banks, "features.banks", parse_banks)
 
 
 def search(white: Array, preprocessing: Preprocessing) -> TrackSearch:
