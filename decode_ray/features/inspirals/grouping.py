@@ -12,11 +12,9 @@ import numpy as np
 
 from decode_ray.conditioning.lines import LOWEST_BINARY_HZ, evenly_spaced
 from decode_ray.features.inspirals.curves import Curve
-from decode_ray.features.inspirals.kinds import could_be_emri, is_steady
+from decode_ray.features.inspirals.kinds import CERTAIN_EVIDENCE, could_be_emri, is_steady
 from decode_ray.features.inspirals.lattice import lattices
 from decode_ray.features.inspirals.plunges import Plunge, joint_plunge, plunge_of
-
-CERTAIN_EVIDENCE = 2.0
 
 # The scatter among one source's harmonics: of ḟ / f as a share of it, and of ln f.
 _RATE_SCATTER, _FREQUENCY_SCATTER = 0.13, 0.3

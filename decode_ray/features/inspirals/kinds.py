@@ -10,7 +10,8 @@ _HEAVIEST_WHITE_DWARFS, _HEAVIEST_STELLAR, _LIGHTEST_MASSIVE = 1.5, 90.0, 1.5e4
 _CIRCULAR_BRAKING, _BRAKING_TOLERANCE = 11 / 3, 0.4
 _FEWEST_BUSY_STEPS = 3.0
 _SURE_TONE_SNR = 15.0  # noise could hide the modulation of a fainter line
-_LEAST_HARMONIC_EVIDENCE, _LEAST_HARMONIC_SNR = 2.0, 0.15  # the second is a share of the loudest track's
+CERTAIN_EVIDENCE = 2.0  # that a track needs to count as a further harmonic
+_LEAST_HARMONIC_SNR = 0.15  # as a share of the loudest track's
 
 
 class Kind(StrEnum):
@@ -36,7 +37,7 @@ def _is_another_harmonic(curve: Curve, loudest: Curve) -> bool:
     """And not a piece of the loudest, or what its subtraction left."""
     shared_s = min(curve.stop_s, loudest.stop_s) - max(curve.start_s, loudest.start_s)
     return (
-        curve.evidence > _LEAST_HARMONIC_EVIDENCE
+        curve.evidence > CERTAIN_EVIDENCE
         and curve.snr > _LEAST_HARMONIC_SNR * loudest.snr
         and curve.busy_steps > _FEWEST_BUSY_STEPS
         and shared_s > 0.2 * (curve.stop_s - curve.start_s)
@@ -52,13 +53,10 @@ def kind_of(curves: Sequence[Curve]) -> tuple[Kind, tuple[Kind, ...]]:
     if loudest.busy_steps < _FEWEST_BUSY_STEPS:
         return Kind.BURST, (Kind.MASSIVE_BINARY,)
     emri = (Kind.EMRI,) if could_be_emri(loudest) else ()
+    if is_steady(loudest) and loudest.is_tone:
+        return Kind.INSTRUMENTAL_LINE, (Kind.GALACTIC_BINARY, *emri) if loudest.snr < _SURE_TONE_SNR else emri
     if is_steady(loudest):
-        rival = (Kind.GALACTIC_BINARY,)
-        return (
-            (Kind.INSTRUMENTAL_LINE, rival * (loudest.snr < _SURE_TONE_SNR) + emri)
-            if loudest.is_tone
-            else (rival[0], emri)
-        )
+        return Kind.GALACTIC_BINARY, emri
     if shape.chirp_mass_msun() < _HEAVIEST_STELLAR:
         return Kind.STELLAR_BINARY, emri
     if loudest.shape_at(0.05).chirp_mass_msun() < _LIGHTEST_MASSIVE:
