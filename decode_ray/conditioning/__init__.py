@@ -9,7 +9,7 @@ import scipy.fft
 
 from decode_ray.compute.device import CPU
 from decode_ray.compute.normals import white_noise
-from decode_ray.conditioning import checks, gaps, red_noise
+from decode_ray.conditioning import bursts, checks, gaps, red_noise
 from decode_ray.conditioning.levels import levelled, periods
 from decode_ray.conditioning.lines import MANY_LINES, Line, LineRemover
 from decode_ray.conditioning.noise_fit import LOWEST_BIN, decorrelate, fit_gain
@@ -19,6 +19,7 @@ from decode_ray.simulation.record import CLEAN_BAND, Record
 
 SHORTEST = 0.24  # of the model's duration: three months of a year
 _GLITCH_ROUNDS = 3
+_AROUND_INSPIRAL = 2048  # samples
 _CYCLE_BINS = 32  # to each side of the line that a cycle in the noise level leaves
 
 
@@ -36,6 +37,17 @@ class Conditioned:
     unsteady: bool  # whether the noise was found to change with time
     correlated: bool  # whether A and E were found to be correlated
     fault: str | None  # why `white` is not white, steady and uncorrelated, if it is not
+    runs: np.ndarray  # (runs, 2): the first sample and the stop of each stretch that is neither gap nor glitch
+    units: np.ndarray  # of A and E: that constant is their inverse
+
+    def filtered(self, channels: np.ndarray) -> np.ndarray:
+        """Any A and E in the record's unit, through the shelves, the gain and the weight.
+
+        That is all of the whitening, unless the noise is `unsteady` or `correlated`.
+        """
+        samples, flat = len(self.weight), red_noise.flattened(channels, self.runs, self.shelves)
+        spectrum = scipy.fft.rfft(gaps.bridged(flat, self.runs, samples, self.units))
+        return np.asarray(scipy.fft.irfft(spectrum * self.gain, samples) * self.weight)
 
     @property
     def listed_lines(self) -> list[Line]:
@@ -87,10 +99,10 @@ def window_starts(record: Record, sampling: Sampling) -> list[int]:
 
 def _rough_whitening(
     channels: np.ndarray, sampling: Sampling, top_bin: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[red_noise.Shelf], np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, list[red_noise.Shelf], np.ndarray]:
     """Whiten each channel alone, and cut out glitches.
 
-    Gives the series, its runs of data, its weight, both filters, and what was cut.
+    Gives the series, its runs of data, its weight, the record's units, both filters, and what was cut.
     """
     samples = sampling.samples
     good = ~np.isnan(channels[0])
@@ -102,7 +114,8 @@ def _rough_whitening(
         weight = gaps.trust(runs, samples)
         duty = float(np.mean(weight**2))
         shelves = red_noise.shelves_for(channels, runs, sampling.cadence_s)
-        spectrum = scipy.fft.rfft(gaps.bridged(red_noise.flattened(channels, runs, shelves), runs, samples))
+        units = gaps.scatter(flat := red_noise.flattened(channels, runs, shelves), runs)
+        spectrum = scipy.fft.rfft(gaps.bridged(flat, runs, samples, units))
         gain = fit_gain(spectrum, top_bin, duty, rough=True)
         spectrum *= gain
         white = scipy.fft.irfft(spectrum, samples)
@@ -113,11 +126,38 @@ def _rough_whitening(
         if not found.any() or attempt == _GLITCH_ROUNDS:
             break
         glitched |= found
-    return white, runs, weight, gain, shelves, glitched
+    return white, runs, weight, units, gain, shelves, glitched
+
+
+def _with_inspirals(window: Conditioned, channels: np.ndarray, glitched: np.ndarray, cadence_s: float) -> Conditioned:
+    """The window with those glitches put back that rise in frequency.
+
+    The days before each are taken afresh too, since the inspiral passed for a rise of the noise there.
+    """
+    samples, good = len(window.weight), ~np.isnan(channels[0])
+
+    def with_runs(is_data: np.ndarray) -> Conditioned:
+        return replace(window, runs=(runs := gaps.usable(is_data)), weight=gaps.trust(runs, samples))
+
+    uncut = with_runs(good).filtered(channels)
+    if not (rising := [cut for cut in gaps.stretches(glitched).tolist() if bursts.rises(uncut, *cut)]):
+        return window
+    glitched, is_fresh = glitched.copy(), np.zeros(samples, bool)
+    for start, stop in rising:
+        before, after = 8 * (stop - start) + _AROUND_INSPIRAL, stop - start + _AROUND_INSPIRAL
+        glitched[max(start - before // 4, 0) : stop + after] = (
+            False  # its other harmonics may have been cut apart from it
+        )
+        is_fresh[max(start - before, 0) : stop + after] = True
+    mended = with_runs(good & ~glitched)
+    fresh = mended.filtered(channels) + _filler(samples)[0] * np.sqrt(1 - mended.weight**2)
+    return replace(
+        mended, white=np.where(is_fresh, fresh, window.white), glitches_s=gaps.stretches(glitched) * cadence_s
+    )
 
 
 def condition(
-    record: Record, start: int = 0, sampling: Sampling | None = None, spares_faint_lines: bool = False
+    record: Record, start: int = 0, sampling: Sampling | None = None, for_inspirals: bool = False
 ) -> Conditioned:
     """Whiten one window of a record by its own noise, and put noise in the place of gaps, glitches and binaries.
 
@@ -125,7 +165,8 @@ def condition(
         record: A and E, in any unit.
         start: The sample at which the window begins.
         sampling: The window's length, at the record's cadence. By default, that of the rest of the record.
-        spares_faint_lines: Leave in the lines that may be noise or an EMRI's, for a search that tells those apart.
+        for_inspirals: Leave in what the inspiral search tells apart by itself: the lines that may be noise or an
+            EMRI's, and the bursts that rise in frequency.
     """
     if sampling is None:
         years = (record.channels.shape[1] - start + 0.5) * record.cadence_s / YEAR_S
@@ -136,7 +177,7 @@ def condition(
     samples, cadence_s = sampling.samples, sampling.cadence_s
     channels = record.channels[:, start : start + samples]
     top_bin = int(CLEAN_BAND * samples / 2)
-    white, runs, weight, gain, shelves, glitched = _rough_whitening(channels, sampling, top_bin)
+    white, runs, weight, units, gain, shelves, glitched = _rough_whitening(channels, sampling, top_bin)
 
     duty = float(np.mean(weight**2))
     scale = np.float32(math.sqrt(samples * duty))
@@ -145,7 +186,7 @@ def condition(
     correlated = decorrelate(spectrum, top_bin, duty)
     steady = levelled(spectrum, weight, cadence_s)
     remover = LineRemover(spectrum, weight, sampling.duration_s, top_bin)
-    lines = remover.remove(steady, spares_faint_lines)
+    lines = remover.remove(steady, for_inspirals)
     if lines and steady is not spectrum:
         steady = levelled(spectrum, weight, cadence_s)
         remover.replace_in(steady)
@@ -162,7 +203,8 @@ def condition(
     white = scipy.fft.irfft(spectrum, samples)
     start_s, glitches_s = record.start_s + start * cadence_s, gaps.stretches(glitched) * cadence_s
     found = glitches_s, lines, unsteady, correlated, checks.fault(white, spectrum, cadence_s)
-    return Conditioned(white, start_s, weight, gain * correction, shelves, *found)
+    window = Conditioned(white, start_s, weight, gain * correction, shelves, *found, runs, units / scale)
+    return _with_inspirals(window, channels, glitched, cadence_s) if for_inspirals and glitched.any() else window
 
 
 def without_lines(window: Conditioned, paths_hz: list[tuple[np.ndarray, bool]], sampling: Sampling) -> Conditioned:

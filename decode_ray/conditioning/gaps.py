@@ -42,8 +42,13 @@ def _line(knots: np.ndarray, values: np.ndarray, start: int, stop: int) -> np.nd
     return np.linspace(first, last, stop - start, endpoint=False)
 
 
-def bridged(channels: np.ndarray, runs: np.ndarray, samples: int) -> np.ndarray:
-    """The record with no jump anywhere, its two ends included: (2, samples) float32, in units of its own scatter.
+def scatter(channels: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    """That of each channel from one sample to the next: a unit in which single precision can hold the record."""
+    return np.array([np.std(np.diff(channel[runs[0, 0] : runs[0, 1]][: 2**14])) or 1.0 for channel in channels])
+
+
+def bridged(channels: np.ndarray, runs: np.ndarray, samples: int, units: np.ndarray) -> np.ndarray:
+    """The record with no jump anywhere, its two ends included: (2, samples) float32, in each channel's unit.
 
     TDI noise wanders at low frequencies and is loud at high ones. Zeroing a gap would spill both into the quiet middle
     of the band, so each stretch fades to the straight line that joins its ends' levels to its neighbours'.
@@ -52,8 +57,7 @@ def bridged(channels: np.ndarray, runs: np.ndarray, samples: int) -> np.ndarray:
     levels = channels[:, starts[:, None] + np.arange(2 * EDGE)] @ _LEVEL_WINDOW
     knots, fade = starts + EDGE - 0.5, _fade(runs, samples, 0)
     result = np.zeros((2, samples), np.float32)
-    for channel, level, out in zip(channels, levels, result, strict=True):
-        unit = np.std(np.diff(channel[runs[0, 0] : runs[0, 1]][: 2**14])) or 1.0
+    for channel, level, unit, out in zip(channels, levels, units, result, strict=True):
         # The line through the first and last level is taken out, so that the two ends meet.
         overall = np.interp(knots, knots[[0, -1]], level[[0, -1]])
         for start, stop in runs:

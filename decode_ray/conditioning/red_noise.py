@@ -52,10 +52,10 @@ def flattened(channels: np.ndarray, runs: np.ndarray, shelves: list[Shelf]) -> n
 
 
 def response(shelves: list[Shelf], frequencies: np.ndarray) -> np.ndarray:
-    """The filters' gain in amplitude, at frequencies in cycles a sample."""
-    delay, gain = np.exp(-1j * math.tau * frequencies), np.ones(len(frequencies))
+    """The filters' complex gain, at frequencies in cycles a sample."""
+    delay, gain = np.exp(-1j * math.tau * frequencies), np.ones(frequencies.shape, complex)
     for section in _sections(shelves):
-        gain *= abs((1 + section[1] * delay) / (1 + section[4] * delay))
+        gain *= (1 + section[1] * delay) / (1 + section[4] * delay)
     return gain
 
 

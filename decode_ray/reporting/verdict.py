@@ -29,13 +29,13 @@ def _spectrum_figure(verdict: Verdict, channels: np.ndarray, sampling: Sampling)
     window = verdict.loudest
     figure, (spectrum, coverage) = canvas(1, 2, height=2.6, height_ratios=[5, 1])
     figure.set_figwidth(10)
-    runs = gaps.usable(window.weight[: channels.shape[1]] > 0)
-    flat = red_noise.flattened(channels, runs, window.shelves)
-    edges, measured = _log_bands(abs(np.fft.rfft(gaps.bridged(flat, runs, sampling.samples)[0])) ** 2, 16, 4000)
+    flat = red_noise.flattened(channels, window.runs, window.shelves)
+    bridged = gaps.bridged(flat, window.runs, sampling.samples, gaps.scatter(flat, window.runs))
+    edges, measured = _log_bands(abs(np.fft.rfft(bridged[0])) ** 2, 16, 4000)
     fitted = window.gain[0, edges[:-1]].astype(float) ** -2
     fitted *= np.median(measured / fitted)
     scale = np.var(flat[0, window.weight[: flat.shape[1]] > 0]) / (measured @ np.diff(edges) / sampling.duration_s)
-    scale = scale / red_noise.response(window.shelves, edges[:-1] / sampling.samples) ** 2
+    scale = scale / abs(red_noise.response(window.shelves, edges[:-1] / sampling.samples)) ** 2
     spectrum.loglog(edges[:-1] / sampling.duration_s, measured * scale, color="#999999", linewidth=0.6, label="Record")
     spectrum.loglog(edges[:-1] / sampling.duration_s, fitted * scale, color="black", linewidth=1, label="Fitted noise")
     if window.listed_lines:

@@ -17,6 +17,7 @@ from decode_ray.evaluation.matching import snr_on_track
 from decode_ray.features.inspirals import Curve, Kind, search_inspirals
 from decode_ray.features.inspirals.bank import parse_bank, shipped_bank
 from decode_ray.features.inspirals.combs import comb_evidence
+from decode_ray.features.inspirals.exposure import Exposure
 from decode_ray.features.inspirals.following import Stage, follow
 from decode_ray.features.inspirals.lattice import lattices
 from decode_ray.features.inspirals.seeds import FREQUENCY, LOG_PRIOR, Seeder
@@ -25,6 +26,7 @@ from decode_ray.features.inspirals.subtraction import Heterodyne
 from decode_ray.features.inspirals.templates import choose_templates
 from decode_ray.physics.engines import make_engine
 from decode_ray.physics.harmonics import loudest_harmonics
+from decode_ray.simulation.disturbances import gap_mask
 
 SAMPLING = Sampling(duration_years=0.5, cadence_s=30)
 TIMES_S = np.arange(SAMPLING.samples) * SAMPLING.cadence_s
@@ -97,13 +99,18 @@ def test_noise_gives_nothing_and_one_result_on_any_number_of_cores(monkeypatch):
 
 
 @pytest.mark.slow
-def test_in_noise_the_filters_likelihood_ratio_passes_x_once_in_x():
+@pytest.mark.parametrize("lost", [0, 0.3])
+def test_in_noise_the_filters_likelihood_ratio_passes_x_once_in_x(lost):
     """Ville's inequality, which holds only if the filter's model of the noise is right."""
     spectrograms = Spectrograms(choose_templates(parse_bank(shipped_bank()), SAMPLING, 2e7), SAMPLING, CPU)
-    seeds = Seeder(spectrograms, 4e4)(spectrograms.planes(noise(3)))
+    exposure = Exposure(SAMPLING.samples, ~gap_mask(SAMPLING, lost, np.random.default_rng(0)) if lost else None)
+    exposure.empty_gaps(white := noise(3))
+    seeds = Seeder(spectrograms, 4e4)(spectrograms.planes(white), exposure)
     assert 4000 < len(seeds) < 24_000
     assert seeds[:, FREQUENCY].max() < SAMPLING.nyquist_hz
-    ratios = follow(spectrograms, spectrograms.planes(noise(4)), seeds, Stage(32, 4, False))[0] - seeds[:, LOG_PRIOR]
+    exposure.empty_gaps(other := noise(4))
+    how = spectrograms.planes(other), spectrograms.exposures(exposure), seeds, Stage(32, 4, False)
+    ratios = follow(spectrograms, *how)[0] - seeds[:, LOG_PRIOR]
     for level in (1, 2, 3):
         assert 0.05 < np.mean(ratios > level) * np.exp(level) < 1.2
 
@@ -143,7 +150,7 @@ def test_a_lone_track_is_told_by_its_chirp_mass(start_hz, chirp_mass_msun, is_mo
 def test_subtraction_measures_a_track_and_takes_it_out(start_hz, chirp_mass_msun, snr):
     frequencies_hz, turns, _ = binary(start_hz, chirp_mass_msun)
     white = wave(turns, snr, 1 + 0.5 * np.sin(4 * np.pi * TIMES_S / YEAR_S))
-    track = Heterodyne(EDGES_S, curve(frequencies_hz).spline, SAMPLING.cadence_s, white)
+    track = Heterodyne(EDGES_S, curve(frequencies_hz).spline, SAMPLING.cadence_s, white, Exposure(SAMPLING.samples))
     sums = track.sums(white)
     assert track.powers(sums).sum() == pytest.approx(snr**2, rel=0.01)
     track.subtract(white, sums)
@@ -201,3 +208,26 @@ def test_bad_input_is_refused_with_its_cause():
     for text, cause in (("{", "not JSON"), ("[]", "not a bank"), (json.dumps(damaged), "resolutions.0.chirps")):
         with pytest.raises(UserError, match=cause):
             parse_bank(text)
+
+
+def test_a_track_keeps_its_evidence_across_gaps_that_the_search_is_told_of():
+    is_data = ~gap_mask(SAMPLING, 0.4, np.random.default_rng(1))
+    signal = wave(binary(2e-3, 400)[1], 25, is_data)
+    told, untold = (search_inspirals(noise(5) + signal, SAMPLING, depth=0.25, weight=w)[0] for w in (is_data, None))
+    assert told.snr == pytest.approx(25, abs=2.5)
+    assert told.statistic > 1.3 * untold.statistic
+
+
+def test_the_last_hours_of_a_heavy_inspiral_are_searched_and_glitches_are_still_cut():
+    sampling = Sampling(duration_years=0.25)
+    settings = KERR.changed({"sampling": sampling.flat(), "disturbances.glitches": 6})
+    source = {"mass_msun": 3e4, "compact_mass_msun": 1200, "spin": 0.9, "plunge_years": 0.1, "e_plunge": 0.05}
+    record = decode_ray.observe(source | {"x_plunge": 0.5} | ANGLES, 100, settings=settings).record
+    cut, spared = (decode_ray.condition(record, 0, sampling, for_inspirals) for for_inspirals in (False, True))
+    at_plunge = [abs(window.glitches_s[:, 1] - 0.1 * YEAR_S) < DAY_S for window in (cut, spared)]
+    assert at_plunge[0].any()
+    assert not at_plunge[1].any()
+    np.testing.assert_array_equal(spared.glitches_s, cut.glitches_s[~at_plunge[0]])
+    best = search_inspirals(spared.white, sampling, depth=0.25, weight=spared.weight)[0]
+    assert best.statistic > 100
+    assert best.tracks[0].stop_s == pytest.approx(0.1 * YEAR_S, abs=DAY_S)

@@ -108,7 +108,12 @@ def _source(group: Group) -> Finding:
 
 
 def search_inspirals(
-    white: Array, sampling: Sampling, bank: str | None = None, depth: float = 1.0, lines: Sequence[Line] = ()
+    white: Array,
+    sampling: Sampling,
+    bank: str | None = None,
+    depth: float = 1.0,
+    lines: Sequence[Line] = (),
+    weight: np.ndarray | None = None,
 ) -> list[Finding]:
     """Search a whitened record for inspirals, and list each source once, the most significant first.
 
@@ -120,8 +125,9 @@ def search_inspirals(
         bank: The text of a file that `fit_bank` wrote. By default, the package's own.
         depth: How much to spend, over the default.
         lines: The steady lines that the conditioning took out of the record, so that they are listed too.
+        weight: For each sample, 1 where it is data, and 0 where it is noise that fills a gap.
     """
-    curves = find_tracks(white, sampling, bank := bank or shipped_bank(), depth)
+    curves = find_tracks(white, sampling, bank := bank or shipped_bank(), depth, weight)
     curves += [
         Curve.steady(line.frequency_hz, line.snr, line.snr**2 / 2 - _LINE_COST, line.is_tone, sampling.duration_s)
         for line in lines

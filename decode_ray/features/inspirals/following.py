@@ -34,7 +34,15 @@ from decode_ray.compute.threads import in_parallel
 from decode_ray.config.physics import YEAR_S
 from decode_ray.features.inspirals.bank import DOPPLER, DRIFT_UNIT, FASTEST_DRIFT, MOST_CURVATURE
 from decode_ray.features.inspirals.seeds import CURVATURE, DRIFT, FREQUENCY, LOG_PRIOR, SPREAD, STEP, TIME
-from decode_ray.features.inspirals.spectrograms import FIRST_BIN, FRAME_BINS, HOP, START, TIME_STEPS, Spectrograms
+from decode_ray.features.inspirals.spectrograms import (
+    FIRST_BIN,
+    FIRST_FRAME,
+    FRAME_BINS,
+    HOP,
+    START,
+    TIME_STEPS,
+    Spectrograms,
+)
 from decode_ray.features.tracks.chirplets import EARLY_FRAMES, FRAMES_PER_TIME_STEP, HANN_DIP, row_start
 
 _FRAMES = 4  # in a step of the filter
@@ -111,11 +119,11 @@ def _resolution(table: Array, frequency_hz: float, longest_s: float) -> int:
 
 
 @helper
-def _summed(planes: Array, table: Array, number: int, first: int, state: Array, unit_s: float) -> Any:
-    """A and E along the mean track, summed over half a step's frames. Last, how many frames that were."""
+def _summed(planes: Array, exposures: Array, table: Array, number: int, first: int, state: Array, unit_s: float) -> Any:
+    """A and E along the mean track, summed over half a step's frames. Last, how many those are, less gaps."""
     hop, steps, bins = table[number, HOP] / unit_s, int(table[number, TIME_STEPS]), int(table[number, FRAME_BINS])
     x = state[_PHASE + 1], state[_PHASE + 2], state[_PHASE + 3], state[_PHASE + 4]
-    a_real, a_imag, e_real, e_imag, count = f32(0), f32(0), f32(0), f32(0), 0
+    a_real, a_imag, e_real, e_imag, count = f32(0), f32(0), f32(0), f32(0), f32(0)
     for frame in range(max(first, 0), min(first + _FRAMES // 2, steps * FRAMES_PER_TIME_STEP)):
         moved = _ahead(x, frame * hop - state[_NOW], 0.0)
         place = 2 * moved[1] * hop
@@ -146,9 +154,9 @@ def _summed(planes: Array, table: Array, number: int, first: int, state: Array, 
                 a_imag + a[1],
                 e_real + e[0],
                 e_imag + e[1],
-                count + 1,
+                count + exposures[at(int(table[number, FIRST_FRAME]) + frame)],
             )
-    return a_real, a_imag, e_real, e_imag, f32(count)
+    return a_real, a_imag, e_real, e_imag, count
 
 
 @helper
@@ -236,7 +244,7 @@ def _weigh(work: Array, count: int, early: Any, late: Any, lever: Any, power: An
     """
     size, spread = np.sqrt(power), f32(1) + power * variance
     gain, least = variance * size / spread, f32(1e30)
-    scale = np.sqrt(f32(0.75) / max(early[4] + late[4], f32(1)))  # overlapping frames add a third to a sum's noise
+    scale = np.sqrt(f32(0.75) / max(early[4] + late[4], f32(0.1)))  # overlapping frames add a third to a sum's noise
     even = (
         scale * (early[0] + late[0]),
         scale * (early[1] + late[1]),
@@ -303,6 +311,7 @@ def _remember(state: Array, work: Array, count: int) -> None:
 @helper
 def _run(
     planes: Array,
+    exposures: Array,
     table: Array,
     state: Array,
     work: Array,
@@ -338,8 +347,8 @@ def _run(
         dt = now - state[_NOW]
         gains = _predict(state, dt, unit_s)
         state[_NOW], state[_EDGE] = now, now + way * _FRAMES / 2 * hop
-        early = _summed(planes, table, number, first, state, unit_s)
-        late = _summed(planes, table, number, first + _FRAMES // 2, state, unit_s)
+        early = _summed(planes, exposures, table, number, first, state, unit_s)
+        late = _summed(planes, exposures, table, number, first + _FRAMES // 2, state, unit_s)
         spacing = _resample(work, count, steps)
         memory = f32(np.exp(-np.abs(dt) * (unit_s / _MEMORY_S + 1 / (_MEMORY_STEPS * longest))))
         _move(work, count, shift, f32(dt), gains, memory)
@@ -369,7 +378,7 @@ def _run(
 
 
 @helper
-def _begin(state: Array, seed: Array) -> None:
+def _begin(state: Array, seed: Array, duration_s: float) -> None:
     """The state in the middle of the seed's segment, as wide as the gaps between templates and their errors."""
     unit_s = seed[STEP]
     frequency, drift, curvature = seed[FREQUENCY] * unit_s, seed[DRIFT] * unit_s**2, seed[CURVATURE] * unit_s**3
@@ -377,7 +386,7 @@ def _begin(state: Array, seed: Array) -> None:
     for i in range(len(state)):
         state[i] = 0.0
     state[_NOW] = seed[TIME] / unit_s
-    state[_EDGE] = state[_NOW] + 1 - 0.5 / FRAMES_PER_TIME_STEP
+    state[_EDGE] = min(state[_NOW] + 1, duration_s / unit_s) - 0.5 / FRAMES_PER_TIME_STEP
     jerk, doppler = _JERK * pace * curvature, _DOPPLER * frequency * (_OMEGA * unit_s) ** 3
     state[_PHASE + 1], state[_PHASE + 2], state[_PHASE + 3], state[_PHASE + 4] = frequency, drift, curvature, jerk
     # A greater curvature matches the segment at a lower frequency, and goes with a greater f⃛.
@@ -392,6 +401,7 @@ def _begin(state: Array, seed: Array) -> None:
 @kernel
 def _follow(
     planes: Array,
+    exposures: Array,
     table: Array,
     seeds: Array,
     states: Array,
@@ -406,14 +416,14 @@ def _follow(
     state, work = states[ROW * LANES + LANE], works[ROW * LANES + LANE]
     for i in range(ROW * LANES + LANE, len(seeds), ROWS * LANES):
         unit_s, path = seeds[i, STEP], paths[i]
-        _begin(state, seeds[i])
+        _begin(state, seeds[i], table[0, HOP] * table[0, TIME_STEPS] * FRAMES_PER_TIME_STEP)
         start = state[_EDGE]
-        earlier = _run(planes, table, state, work, path, unit_s, -1, start, patience, enough)
+        earlier = _run(planes, exposures, table, state, work, path, unit_s, -1, start, patience, enough)
         results[i, 0], results[i, 1] = seeds[i, LOG_PRIOR] + earlier[0], 0.0
         if both_ways and earlier[1] > 0:
             for j in range(_STATE):
                 state[j] = state[_STATE + j]
-            later = _run(planes, table, state, work, path, unit_s, 1, start, patience, enough)
+            later = _run(planes, exposures, table, state, work, path, unit_s, 1, start, patience, enough)
             results[i, 0], results[i, 1] = results[i, 0] + max(later[0], 0.0), float(later[1])
 
 
@@ -426,7 +436,7 @@ class Stage(NamedTuple):
 
 
 def follow(
-    spectrograms: Spectrograms, planes: Array, seeds: np.ndarray, stage: Stage
+    spectrograms: Spectrograms, planes: Array, exposures: Array, seeds: np.ndarray, stage: Stage
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """Each seed's log Bayes factor. With `path_steps`, also its steps' times, frequencies and log-likelihood ratios."""
     device = spectrograms.device
@@ -439,7 +449,7 @@ def follow(
         scratch = xp.empty((lanes, _GAIN + 5)), xp.empty((lanes, _ROWS, stage.particles), np.float32)
         paths, results = xp.empty((len(some), stage.path_steps, 3)), xp.empty((len(some), 2))
         how = float(stage.patience), float(stage.enough), stage.both_ways
-        _follow(rows, planes, spectrograms.table, some, *scratch, paths, results, *how)
+        _follow(rows, planes, exposures, spectrograms.table, some, *scratch, paths, results, *how)
         return to_host(results), to_host(paths)
 
     parts = in_parallel(part, range(0, len(seeds), share), device)

@@ -12,6 +12,7 @@ from decode_ray.config.physics import YEAR_S, Sampling
 from decode_ray.features.inspirals.bank import Bank, parse_bank
 from decode_ray.features.inspirals.combs import FASTEST_HZ_S, comb_evidence
 from decode_ray.features.inspirals.curves import Curve, smooth_path
+from decode_ray.features.inspirals.exposure import Exposure
 from decode_ray.features.inspirals.following import Stage, follow
 from decode_ray.features.inspirals.seeds import DRIFT, FREQUENCY, LOG_ODDS, STEP, TIME, Seeder
 from decode_ray.features.inspirals.spectrograms import Spectrograms
@@ -50,10 +51,11 @@ def _touched(seeds: np.ndarray, curve: Curve) -> np.ndarray:
 class _Round:
     """One pass over the record's seeds. Each track that it accepts is taken out of `residual`."""
 
-    def __init__(self, search: "TrackFinder", residual: Array) -> None:
+    def __init__(self, search: "TrackFinder", residual: Array, exposure: Exposure) -> None:
+        self._exposure, self._exposures = exposure, search.spectrograms.exposures(exposure)
         self._spectrograms, self._residual, self._effort = search.spectrograms, residual, search.effort
         self._before, self._planes = residual.copy(), search.spectrograms.planes(residual)
-        seeds = search.seeder(self._planes)
+        seeds = search.seeder(self._planes, exposure)
         self._is_crowded = len(seeds) > (most := math.ceil(1.5 * _SEEDS * search.effort))
         seeds = seeds[np.sort(np.argsort(-seeds[:, LOG_ODDS], kind="stable")[:most])]
         evidence = self._follow(seeds, _FIRST_STAGE)[0]
@@ -65,7 +67,7 @@ class _Round:
         self._doubtful: list[tuple[Heterodyne, np.ndarray]] = []
 
     def _follow(self, seeds: np.ndarray, stage: Stage) -> tuple[np.ndarray, list[np.ndarray]]:
-        return follow(self._spectrograms, self._planes, seeds, stage)
+        return follow(self._spectrograms, self._planes, self._exposures, seeds, stage)
 
     def _next(self) -> np.ndarray:
         """The best seeds that no track accounts for. Clear ones go first, and spare the second stage their copies."""
@@ -84,7 +86,7 @@ class _Round:
         times_s, sampling, halves_s = path[:, 0], self._spectrograms.sampling, np.diff(path[:, 0]) / 2
         edges_s = np.concatenate([times_s[:1] - halves_s[0], times_s[1:] - halves_s, times_s[-1:] + halves_s[-1]])
         edges_s, spline = np.unique(edges_s.clip(0, sampling.duration_s)), smooth_path(times_s, path[:, 1])
-        track = Heterodyne(edges_s, spline, sampling.cadence_s, self._residual)
+        track = Heterodyne(edges_s, spline, sampling.cadence_s, self._residual, self._exposure)
         whole = powers = track.powers(sums := track.sums(self._residual))
         if any(curve.may_cross(edges_s, spline) for curve in self.curves):
             # The track loses as large a share of its log-likelihood ratio as of its power.
@@ -141,16 +143,18 @@ class TrackFinder:
         self.spectrograms = Spectrograms(choose_templates(bank, sampling, _TEMPLATES * depth), sampling, device)
         self.seeder = Seeder(self.spectrograms, _SEEDS * depth)
 
-    def __call__(self, white: Array) -> list[Curve]:
-        residual, curves = white.copy(), []
+    def __call__(self, white: Array, exposure: Exposure) -> list[Curve]:
+        exposure.empty_gaps(residual := white.copy())
+        curves: list[Curve] = []
         with self._lock:  # the spectrograms' memory serves one record at a time
             for rounds_left in range(_MOST_ROUNDS - 1, -1, -1):
-                if not (one := _Round(self, residual)).run(max(self._years, 1)) or not rounds_left:
+                if not (one := _Round(self, residual, exposure)).run(max(self._years, 1)) or not rounds_left:
                     break
                 curves += one.curves
             one.add_slow_tracks()
         one.restore_doubtful()
         curves = sorted(curves + one.curves, key=lambda curve: -curve.evidence)
+        exposure.fill_gaps(residual, white)  # the combs take the noise to be the same at all times
         combs = comb_evidence(residual, self.spectrograms.sampling, curves, _COMB_SUMS * self.effort)
         curves = [replace(curve, comb_evidence=comb) for curve, comb in zip(curves, combs, strict=True)]
         return [one for one in curves if one is curves[0] or one.evidence + one.comb_evidence > LEAST_EVIDENCE]
@@ -161,11 +165,13 @@ def _finder(bank: str, sampling: Sampling, depth: float, device: Device) -> Trac
     return TrackFinder(parse_bank(bank), sampling, depth, device)
 
 
-def find_tracks(white: Array, sampling: Sampling, bank: str, depth: float = 1.0) -> list[Curve]:
+def find_tracks(
+    white: Array, sampling: Sampling, bank: str, depth: float = 1.0, weight: np.ndarray | None = None
+) -> list[Curve]:
     """Every track above `LEAST_EVIDENCE`, best first, or else the best one. `bank` is the text of a bank's file."""
     if white.shape != (2, sampling.samples):
         raise ValueError(f"expected two channels of {sampling.samples} samples, not an array of shape {white.shape}")
     device = device_of(white)
     if not device.xp.isfinite(white := device.xp.ascontiguousarray(white, np.float32)).all():
         raise ValueError("the whitened observation holds values that are not finite")
-    return _finder(bank, sampling, depth, device)(white)
+    return _finder(bank, sampling, depth, device)(white, Exposure(sampling.samples, weight))

@@ -11,6 +11,7 @@ from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, f32, helper, 
 from decode_ray.compute.threads import in_parallel
 from decode_ray.config.physics import YEAR_S
 from decode_ray.features.inspirals.bank import DRIFT_UNIT
+from decode_ray.features.inspirals.exposure import Exposure
 from decode_ray.features.inspirals.spectrograms import Spectrogram, Spectrograms
 from decode_ray.features.tracks.chirplets import BINS_PER_FRAME_BIN, MEAN_POWER, POWER, TILE, WORK_SIZE, tile_power
 
@@ -22,6 +23,7 @@ _SIGNAL_POWER = 2.5  # of a marginal track in one segment of one channel, over t
 _GAIN = _SIGNAL_POWER / (1 + _SIGNAL_POWER)
 _HIGHEST_THRESHOLD = 21.0  # of the power of A and E, whose mean is 2. Noise passes it a few times a year.
 _MOST_POWER = 2.0**19  # so that single precision holds it with its frequency bin
+_LEAST_SHARE = 0.5  # of data in a segment. One with less is not worth as many seeds as the others.
 _GPU_ROWS = 2048
 
 
@@ -112,14 +114,18 @@ class Seeder:
             for cells in self._cells
         ]
 
-    def _of_resolution(self, planes: Array, number: int) -> np.ndarray:
+    def _of_resolution(self, planes: Array, exposure: Exposure, number: int) -> np.ndarray:
         device, cells = self._spectrograms.device, self._cells[number]
         step_s, templates, grid, start = one = self._spectrograms.each[number]
         rows, tables = _GPU_ROWS if device.is_gpu else 1, self._spectrograms.chirplets[number].tables
         scratch = device.xp.empty((rows, WORK_SIZE // 2), np.float32)
         peaks = device.xp.empty((grid.time_steps, len(cells.chirp)), np.float32)
         _peaks(rows, planes, *tables, device.xp.asarray(cells.tiles), scratch, peaks, start, grid.frame_bins)
-        places = device.xp.flatnonzero(peaks > self._thresholds[number])
+        shares = np.maximum(exposure.of_segments(grid.time_steps), _LEAST_SHARE)
+        thresholds = self._thresholds[number]
+        if shares.min() < 0.99:  # a segment has as much less noise as it has less data
+            thresholds = thresholds * device.xp.asarray(shares[:, None], np.float32)
+        places = device.xp.flatnonzero(peaks > thresholds)
         (step, cell), (power, fine) = (
             np.divmod(to_host(places), peaks.shape[1]),
             np.divmod(to_host(peaks.ravel()[places]).astype(int), 16),
@@ -135,7 +141,7 @@ class Seeder:
                 spread / step_s**3,
                 np.full(len(step), step_s),
                 cells.log_prior[cell],
-                cells.log_prior[cell] + _GAIN * power * 2 / MEAN_POWER,
+                cells.log_prior[cell] + _GAIN * power / shares[step] * 2 / MEAN_POWER,
             ]
         )
         # One peak passes in neighbouring chirps too. Of those at one frequency, the best is enough.
@@ -143,7 +149,7 @@ class Seeder:
         order = np.lexsort([-seeds[:, LOG_ODDS], keys])
         return seeds[order[np.diff(keys[order], prepend=-1) > 0]]
 
-    def __call__(self, planes: Array) -> np.ndarray:
+    def __call__(self, planes: Array, exposure: Exposure) -> np.ndarray:
         """A row for each seed, in an order that keeps neighbours together."""
         numbers, device = range(len(self._cells)), self._spectrograms.device
-        return np.concatenate(in_parallel(lambda number: self._of_resolution(planes, number), numbers, device))
+        return np.concatenate(in_parallel(lambda number: self._of_resolution(planes, exposure, number), numbers, device))

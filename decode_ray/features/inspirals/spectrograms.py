@@ -10,11 +10,12 @@ import scipy.fft
 from decode_ray.compute.device import Array, Device
 from decode_ray.compute.threads import in_parallel
 from decode_ray.config.physics import Sampling
+from decode_ray.features.inspirals.exposure import Exposure
 from decode_ray.features.inspirals.templates import Templates
 from decode_ray.features.tracks.chirplets import FRAMES_PER_TIME_STEP, Chirplets, Grid
 from decode_ray.simulation.record import CLEAN_BAND
 
-HOP, TIME_STEPS, FRAME_BINS, FIRST_BIN, START = range(5)  # the columns of `Spectrograms.table`
+HOP, TIME_STEPS, FRAME_BINS, FIRST_BIN, START, FIRST_FRAME = range(6)  # the columns of `Spectrograms.table`
 
 _MARGIN_BINS = 8  # frame bins, by which the fastest chirp leaves its band within a segment
 _WIDER = 1.15  # than its chirps' band, so that a track can be followed out of it
@@ -49,13 +50,19 @@ class Spectrograms:
             Chirplets(grid, sampling.samples, device, [(chirp.drift, chirp.curvature) for chirp in templates.chirps])
             for _, templates, grid, _ in self.each
         ]
+        firsts = np.cumsum([0, *(one.grid.frames for one in self.each[:-1])])
         self.table = device.xp.asarray(
             [
-                (step_s / FRAMES_PER_TIME_STEP, grid.time_steps, grid.frame_bins, grid.first_frame_bin, start)
-                for step_s, _, grid, start in self.each
+                (step_s / FRAMES_PER_TIME_STEP, grid.time_steps, grid.frame_bins, grid.first_frame_bin, start, first)
+                for (step_s, _, grid, start), first in zip(self.each, firsts, strict=True)
             ]
         )
         self._planes = device.xp.zeros((4, self._size), np.float32)
+
+    def exposures(self, exposure: Exposure) -> Array:
+        """The share of each frame that is no gap, for one resolution after another."""
+        shares = [exposure.of_frames(one.grid.frames) for one in self.each]
+        return self.device.xp.asarray(np.concatenate(shares), np.float32)
 
     def planes(self, white: Array) -> Array:
         """(4, size) float32: the real and imaginary parts of A and E, in every frame of every resolution.

@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from decode_ray.compute.device import Array, device_of, to_host
 from decode_ray.compute.kernels import GPU_LANES, LANE, LANES, ROW, ROWS, at, cos_sin, f32, helper, kernel
 from decode_ray.conditioning.tones import is_tone
+from decode_ray.features.inspirals.exposure import Exposure
 
 _BLOCKS_PER_STEP = 4
 _MOST_TONE_TURNS = 2.0  # by which the fitted path of a tone may stray from a steady phase
@@ -47,41 +48,51 @@ def _subtract(white: Array, edges: Array, cubics: Array, amplitudes: Array) -> N
                 white[channel, at(first + i)] -= (real + u * rise[0]) * cos - (imag + u * rise[1]) * sin
 
 
+def phase_cubics(edges: np.ndarray, turns: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """(block, 4): the phase within each block, from its turns and its turns a sample at the edges, which are samples."""
+    rise, early, late = np.diff(turns), rates[:-1] * np.diff(edges), rates[1:] * np.diff(edges)
+    return np.column_stack([turns[:-1] % 1, early, 3 * rise - 2 * early - late, early + late - 2 * rise])
+
+
+def block_sums(white: Array, edges: Array, cubics: Array) -> np.ndarray:
+    """(block, 4): the real and imaginary parts of A and E, summed against that phase."""
+    sums = device_of(white).xp.empty((len(cubics), 4), np.float32)
+    _heterodyne(-(-len(sums) // GPU_LANES), white, edges, cubics, sums)
+    return to_host(sums).astype(float)
+
+
 class Heterodyne:
     """A track's phase, in blocks of a quarter of a step."""
 
-    def __init__(self, edges_s: np.ndarray, frequency_hz: BSpline, cadence_s: float, white: Array) -> None:
+    def __init__(
+        self, edges_s: np.ndarray, frequency_hz: BSpline, cadence_s: float, white: Array, exposure: Exposure
+    ) -> None:
         places = np.arange(_BLOCKS_PER_STEP * (len(edges_s) - 1) + 1) / _BLOCKS_PER_STEP
         edges = (
             (np.interp(places, np.arange(len(edges_s)), edges_s) / cadence_s).astype(np.int64).clip(0, white.shape[1])
         )
-        self._xp, self._lengths = device_of(white).xp, np.diff(edges)[:, None]
+        self._xp, self._exposure, self._lengths = device_of(white).xp, exposure, exposure.between(edges)[:, None]
         turns, rates = frequency_hz.antiderivative()(edges * cadence_s), frequency_hz(edges * cadence_s) * cadence_s
-        rise, early, late = np.diff(turns), rates[:-1] * np.diff(edges), rates[1:] * np.diff(edges)
-        cubics = np.column_stack([turns[:-1] % 1, early, 3 * rise - 2 * early - late, early + late - 2 * rise])
         self._places = (edges[1:] + edges[:-1] - 2 * edges[0]) / 2 / max(edges[-1] - edges[0], 1)
         self._excess_turns = (turns[1:] + turns[:-1]) / 2 - turns[0] - self._places * (turns[-1] - turns[0])
-        self._blocks = self._xp.asarray(edges), self._xp.asarray(cubics)
+        self._blocks = self._xp.asarray(edges), self._xp.asarray(phase_cubics(edges, turns, rates))
 
     def sums(self, white: Array) -> np.ndarray:
-        """(block, 4): the real and imaginary parts of A and E."""
-        sums = self._xp.empty((len(self._lengths), 4), np.float32)
-        _heterodyne(-(-len(sums) // GPU_LANES), white, *self._blocks, sums)
-        return to_host(sums).astype(float)
+        return block_sums(white, *self._blocks)
 
     def _smoothed(self, sums: np.ndarray, steps: float) -> np.ndarray:
         """The mean of each block's neighbourhood, for one sample."""
         sums, lengths = (
             gaussian_filter1d(x * 1.0, steps * _BLOCKS_PER_STEP, 0, mode="constant") for x in (sums, self._lengths)
         )
-        return np.asarray(sums / np.maximum(lengths, 1e-9))
+        return np.asarray(sums / np.maximum(lengths, 1))
 
     def powers(self, sums: np.ndarray) -> np.ndarray:
         """Each step's part of SNR². A block is multiplied by its neighbours alone, so noise adds nothing on average."""
         padded, width = np.hstack([sums, self._lengths]), _FAINT_SMOOTHING * _BLOCKS_PER_STEP
         around = gaussian_filter1d(padded, width, 0, mode="constant")
         around -= padded * gaussian_filter1d(np.ones(1), width, mode="constant")
-        blocks = 2 * (sums * around[:, :4]).sum(axis=1) / np.maximum(around[:, 4], 1e-9)
+        blocks = 2 * (sums * around[:, :4]).sum(axis=1) / np.maximum(around[:, 4], 1)
         return np.asarray(blocks.reshape(-1, _BLOCKS_PER_STEP).sum(axis=1))
 
     def is_tone(self, sums: np.ndarray) -> bool:
@@ -98,3 +109,4 @@ class Heterodyne:
         means += self._smoothed(sums - means * self._lengths, steps)  # which undoes the smoothing's bias
         at_edges = np.vstack([2 * means[:1], means[1:] + means[:-1], 2 * means[-1:]])  # a cosine has twice its mean
         _subtract(len(means), white, *self._blocks, self._xp.asarray(at_edges, np.float32))
+        self._exposure.empty_gaps(white)

@@ -21,9 +21,11 @@ def file(features: Features) -> str:
     return checked_text(features.bank, "features.bank", parse_bank)
 
 
-def search(white: Array, preprocessing: Preprocessing, lines: Sequence[Line] = ()) -> list[Finding]:
+def search(
+    white: Array, preprocessing: Preprocessing, lines: Sequence[Line] = (), weight: np.ndarray | None = None
+) -> list[Finding]:
     text = dict(preprocessing.files).get(FILE) or file(preprocessing.features)
-    return search_inspirals(white, preprocessing.sampling, text, preprocessing.features.depth, lines)
+    return search_inspirals(white, preprocessing.sampling, text, preprocessing.features.depth, lines, weight)
 
 
 def shapes(preprocessing: Preprocessing) -> dict[str, tuple[int, int]]:
