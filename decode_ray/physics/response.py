@@ -15,6 +15,7 @@ from scipy.interpolate import BSpline, CubicSpline, PPoly, make_interp_spline
 from scipy.sparse.linalg import splu
 from scipy.special import jv
 
+from decode_ray.compute.caching import scalar
 from decode_ray.compute.device import Array, Device
 from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, f32, helper, kernel
 from decode_ray.compute.resampling import PASSBAND
@@ -68,6 +69,57 @@ def _apply_taps(plus: Array, cross: Array, taps: Array, length: int, tdi: Array)
                     out[at(start + j)] += early + late
 
 
+def _plane_wave(orders: int, angle: np.ndarray) -> np.ndarray:
+    """The Chebyshev series in x of exp(−i `angle` x), along the last axis."""
+    order = np.arange(orders)
+    return np.asarray(np.where(order, 2, 1) * (-1j) ** (order % 4) * jv(order, angle))
+
+
+@scalar
+def _along(vector: np.ndarray, axis: np.ndarray) -> float:
+    return vector[0] * axis[0] + vector[1] * axis[1] + vector[2] * axis[2]
+
+
+@scalar
+def _delay_series(
+    axes: np.ndarray,
+    directions: np.ndarray,
+    offsets_s: np.ndarray,
+    lags_s: np.ndarray,
+    velocities: np.ndarray,
+    weights: np.ndarray,
+    middle_s: float,
+    reach_s: float,
+    orders: int,
+) -> np.ndarray:
+    nodes, terms = lags_s.shape[:2]
+    series, shares = np.zeros((nodes, 4, orders)), np.empty((4, 2 * terms))
+    places, earlier, latest = np.empty(2 * terms), np.empty(2 * terms), np.empty(2 * terms)
+    for node in range(nodes):
+        stretch = 1 / (1 - _along(velocities[node], axes[2]))
+        for term in range(terms):
+            link = directions[node, term]
+            u, v, slant = _along(link, axes[0]), _along(link, axes[1]), max(1 - _along(link, axes[2]), 1e-12)
+            for end in range(2):
+                delay_s = (lags_s[node, term, end] + _along(offsets_s[node, term, end], axes[2])) * stretch
+                places[2 * term + end] = (delay_s - middle_s) / reach_s
+                for channel in range(2):
+                    share = (1 - 2 * end) * weights[channel, term] / slant
+                    shares[2 * channel, 2 * term + end] = share * (u * u - v * v) / 2
+                    shares[2 * channel + 1, 2 * term + end] = share * u * v
+        earlier[:], latest[:] = places, 1.0
+        for order in range(orders):
+            one = two = three = four = 0.0
+            for i in range(2 * terms):
+                value = latest[i]
+                one, two = one + shares[0, i] * value, two + shares[1, i] * value
+                three, four = three + shares[2, i] * value, four + shares[3, i] * value
+                earlier[i], latest[i] = value, 2 * places[i] * value - earlier[i]
+            series[node, 0, order], series[node, 1, order] = one, two
+            series[node, 2, order], series[node, 3, order] = three, four
+    return series
+
+
 class Response:
     """The geometry of one constellation over one observation, ready for any direction."""
 
@@ -109,6 +161,28 @@ class Response:
         """How much later, in seconds, the wave reaches the constellation's centre than the barycentre."""
         return PPoly.construct_fast(self._centre.c @ wave_axes(source.theta_s, source.phi_s)[2], self._centre.x)
 
+    def centre_s(self, times_s: np.ndarray, derivative: int = 0) -> np.ndarray:
+        """(time, 3): where the constellation's centre is, in light seconds, or a derivative of that."""
+        return np.asarray(self._centre(times_s, derivative))
+
+    def delay_series(self, theta_s: float, phi_s: float, orders: int) -> np.ndarray:
+        """(node, 4, order): how much of each delayed copy of h₊ and h× is in A and E, as a series in the delay.
+
+        The four are A's h₊ and h×, and then E's. The series is Chebyshev's, over all the delays that there are.
+        """
+        geometry = self._directions, self._offsets_s, self._lags_s, self._velocities, self._weights
+        return np.asarray(_delay_series(wave_axes(theta_s, phi_s), *geometry, self._middle_s, self._reach_s, orders))
+
+    def delay_spectra(self, frequencies_hz: np.ndarray) -> np.ndarray:
+        """(..., order): what takes `delay_series` to the response at these frequencies, to 1e-4."""
+        omega = 2 * np.pi * frequencies_hz[..., None]
+        orders = self._order + 4 + int(1.3 * abs(omega).max() * self._reach_s)
+        return np.asarray(_plane_wave(orders, omega * self._reach_s) * np.exp(-1j * omega * self._middle_s))
+
+    def between_nodes(self, times_s: np.ndarray) -> np.ndarray:
+        """(time, node): the weights that interpolate `delay_series` to these times."""
+        return np.asarray(make_interp_spline(self._nodes_s, np.eye(len(self._nodes_s)), k=3)(times_s))
+
     def padding(self, cadence_s: float, wide: bool) -> tuple[int, int]:
         """How many samples of strain `apply` needs before and after the observation."""
         filters, lead = self._design(cadence_s, wide)
@@ -120,13 +194,7 @@ class Response:
         The strain fills `PASSBAND`, or if `wide` nearly the whole band.
         """
         filters, _ = self._design(cadence_s, wide)
-        u, v, k = wave_axes(source.theta_s, source.phi_s)
-        along_u, along_v, along_k = np.moveaxis(self._directions @ np.array([u, v, k]).T, -1, 0)
-        patterns = np.array([(along_u**2 - along_v**2) / 2, along_u * along_v]) / np.maximum(1 - along_k, 1e-12)
-        delays_s = (self._lags_s + self._offsets_s @ k) / (1 - self._velocities @ k)[:, None, None]
-        basis = np.polynomial.chebyshev.chebvander((delays_s - self._middle_s) / self._reach_s, len(filters) - 1)
-        weights = (self._weights[:, None, None] * patterns).transpose(2, 0, 1, 3).reshape(len(basis), 4, -1)
-        taps = weights @ (basis[:, :, 0] - basis[:, :, 1]) @ filters
+        taps = self.delay_series(source.theta_s, source.phi_s, len(filters)) @ filters
         unit = float(abs(taps).max())
 
         samples = strain.shape[1] - filters.shape[1]
@@ -146,8 +214,7 @@ class Response:
         omega = (
             2 * np.pi / cadence_s * (_WIDE_PASSBAND if wide else PASSBAND) * np.linspace(0.01, 1, 8 * count)[:, None]
         )
-        order = np.arange(int(1.2 * omega.max() * self._reach_s) + 10)
-        target = np.where(order, 2, 1) * (-1j) ** (order % 4) * jv(order, omega * self._reach_s)
+        target = _plane_wave(int(1.2 * omega.max() * self._reach_s) + 10, omega * self._reach_s)
         model = np.exp(1j * omega * ((np.arange(count) - lead) * cadence_s + self._middle_s))
         weight = np.minimum(omega * self._middle_s, 1) ** -self._order
         model, target = (np.concatenate([(x * weight).real, (x * weight).imag]) for x in (model, target))

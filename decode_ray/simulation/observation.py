@@ -19,7 +19,7 @@ from decode_ray.physics.engines import make_engine
 from decode_ray.physics.populations import Member, typed_source
 from decode_ray.physics.signal import Signal
 from decode_ray.simulation.noise import Noise
-from decode_ray.simulation.own_noise import OwnNoise
+from decode_ray.simulation.own_noise import OwnNoise, check_unit, sampling_of
 from decode_ray.simulation.record import Record
 
 type GivenSource = Source | Mapping[str, Any] | Member
@@ -64,14 +64,9 @@ def _fitted(settings: Settings, record: Record, unit: float | None) -> tuple[Set
     """The settings under which a signal can be added to this record, and its noise."""
     if settings.disturbances.flat() != type(settings.disturbances)().flat():
         raise UserError("--onto keeps the record's own noise, so it takes no disturbances")
-    if unit is not None and not 0 < unit < math.inf:
-        raise UserError(f"--unit must be a positive number, not {unit}")
-    samples = record.channels.shape[1]
-    step = 2 ** max(samples.bit_length() - 7, 0)  # a simulation's length is rounded down to a multiple of this
-    years = (-(-samples // step) * step + 0.5) * record.cadence_s / YEAR_S
+    check_unit(unit)
     try:
-        sampling = Sampling.parse({"duration_years": years, "cadence_s": record.cadence_s}, "its")
-        noise = OwnNoise(record, settings.instrument, unit)
+        sampling, noise = sampling_of(record), OwnNoise(record, settings.instrument, unit)
     except UserError as error:
         raise UserError(f"--onto: {error}") from None
     return settings.model_copy(update={"sampling": sampling, "instrument": noise.instrument}), noise

@@ -1,11 +1,13 @@
 """The noise of an observation that the user has, as far as a source that is added to it needs: its unit and level."""
 
+import math
+
 import numpy as np
 import scipy.fft
 import scipy.signal
 
 from decode_ray.compute.device import to_host
-from decode_ray.config.physics import Instrument
+from decode_ray.config.physics import YEAR_S, Instrument, Sampling
 from decode_ray.errors import UserError
 from decode_ray.physics.noise import noise_psd
 from decode_ray.physics.signal import Signal
@@ -15,6 +17,19 @@ LASER_HZ = 2.816e14
 _SEGMENT_S = 6e4
 _BAND_HZ = 5e-4, 2e-2  # in which the record is held against the design
 _MOST_SCATTER = 0.8  # of the logarithm of that ratio, which the wrong generation of TDI well exceeds
+
+
+def check_unit(unit: float | None) -> None:
+    if unit is not None and not 0 < unit < math.inf:
+        raise UserError(f"--unit must be a positive number, not {unit}")
+
+
+def sampling_of(record: Record) -> Sampling:
+    """The shortest that holds the whole record."""
+    samples = record.channels.shape[1]
+    step = 2 ** max(samples.bit_length() - 7, 0)  # a simulation's length is rounded down to a multiple of this
+    years = (-(-samples // step) * step + 0.5) * record.cadence_s / YEAR_S
+    return Sampling.parse({"duration_years": years, "cadence_s": record.cadence_s}, "its")
 
 
 class OwnNoise:

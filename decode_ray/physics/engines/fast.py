@@ -18,7 +18,7 @@ class FastEngine:
         self._simulation, self._device = simulation, device
         duration_s = simulation.sampling.duration_s
         orbits = load_orbits(simulation.instrument, duration_s + MARGIN_S)
-        self._response = Response(orbits, simulation.instrument.tdi, duration_s)
+        self.response = Response(orbits, simulation.instrument.tdi, duration_s)
 
     def __call__(self, source: Source) -> Signal:
         source = regular(source)
@@ -27,13 +27,13 @@ class FastEngine:
     def respond(self, waveform: Strain, source: Source) -> Signal:
         """The signal of any waveform that arrives from the source's direction."""
         sampling = self._simulation.sampling
-        top_hz = band_limit_hz(waveform.top_frequency_hz, sampling, self._response.period_s)
+        top_hz = band_limit_hz(waveform.top_frequency_hz, sampling, self.response.period_s)
         decimation = decimation_for(top_hz, sampling)
         cadence_s = sampling.cadence_s * decimation
         wide = top_hz * cadence_s > PASSBAND
-        before, after = self._response.padding(cadence_s, wide)
+        before, after = self.response.padding(cadence_s, wide)
         samples = before + sampling.samples // decimation + after
-        grid = Grid(-before * cadence_s, cadence_s, samples, self._response.centre_delay(source))
+        grid = Grid(-before * cadence_s, cadence_s, samples, self.response.centre_delay(source))
         strain, unit = sample_strain(waveform, source, grid, self._device)
-        tdi, gain = self._response.apply(strain, source, cadence_s, wide, self._device)
+        tdi, gain = self.response.apply(strain, source, cadence_s, wide, self._device)
         return Signal(tdi, unit * gain, top_hz, sampling, waveform.plunge_s)

@@ -37,31 +37,39 @@ class Harmonics(NamedTuple):
 
 @vectorised
 def _project(terms: np.ndarray, multipoles: np.ndarray, views: np.ndarray, seen: np.ndarray) -> None:
-    """Add each term, and its mirror image of negative k, to `seen`: (orbit, k, j, real or imaginary, m)."""
-    most_k, most_j, most_m = seen.shape[1] // 2, seen.shape[2] // 2, seen.shape[4] // 2
+    """Add each term, and its mirror image of negative k, to `seen`: (orbit, l, k, j, real or imaginary, m).
+
+    The last l that it has room for takes all those above it too.
+    """
+    most_k, most_j, most_m = seen.shape[2] // 2, seen.shape[3] // 2, seen.shape[5] // 2
     for orbit in range(len(seen)):
         for term in range(len(terms)):
             degree, m, k, j = terms[term]
-            value = multipoles[orbit, term]
+            value, sums = multipoles[orbit, term], seen[orbit, min(degree - 2, seen.shape[1] - 1)]
             for sign in range(1, -2 if k else 0, -2):
-                view, out = views[orbit, degree, most_m + sign * m], seen[orbit, most_k + sign * k, most_j + sign * j]
+                view, out = views[orbit, degree, most_m + sign * m], sums[most_k + sign * k, most_j + sign * j]
                 for i in range(len(view)):
                     out[0, i] += view[i] * value.real
                     out[1, i] += view[i] * value.imag
                 value = -value.conjugate() if (degree + m + k) % 2 else value.conjugate()
 
 
-def seen_from(tables: Tables, orbits: np.ndarray, theta: float) -> np.ndarray:
-    """(orbit, m, k, j): the sums over l and m′ for an observer at (θ, 0). Each index is centred on 0."""
+def _projected(tables: Tables, orbits: np.ndarray, theta: float | None, degrees: int) -> np.ndarray:
+    """(orbit, l, m, k, j): the sums over m′, times the spherical harmonics at `theta` if there is one."""
     most_m, _, most_k, most_j = abs(tables.terms).max(axis=0).tolist()
     views = np.zeros((len(orbits), most_m + 1, 2 * most_m + 1, 2 * most_m + 1), np.float32)
-    for degree in range(2, most_m + 1):
+    for degree in range(2, (most_m if theta is not None else min(most_m, degrees + 1)) + 1):
         held = slice(most_m - degree, most_m + degree + 1)
         turned = wigner_d(degree, np.arccos(orbits[:, 3])).swapaxes(1, 2)
-        views[:, degree, held, held] = turned * spherical_harmonics(degree, theta)
-    seen = np.zeros((len(orbits), 2 * most_k + 1, 2 * most_j + 1, 2, 2 * most_m + 1), np.float32)
+        views[:, degree, held, held] = turned if theta is None else turned * spherical_harmonics(degree, theta)
+    seen = np.zeros((len(orbits), degrees, 2 * most_k + 1, 2 * most_j + 1, 2, 2 * most_m + 1), np.float32)
     _project(tables.terms.astype(np.int64), tables.multipoles(orbits), views, seen)
-    return np.ascontiguousarray(seen.transpose(0, 4, 1, 2, 3)).view(np.complex64)[..., 0]
+    return np.ascontiguousarray(seen.transpose(0, 1, 5, 2, 3, 4)).view(np.complex64)[..., 0]
+
+
+def seen_from(tables: Tables, orbits: np.ndarray, theta: float) -> np.ndarray:
+    """(orbit, m, k, j): the sums over l and m′ for an observer at (θ, 0). Each index is centred on 0."""
+    return _projected(tables, orbits, theta, 1)[:, 0]
 
 
 @vectorised
@@ -156,17 +164,37 @@ def _loud_harmonics(spectra: np.ndarray, rows: np.ndarray, means: np.ndarray, be
     return Harmonics(numbers, spectra.ravel()[kept])
 
 
+def _spectra(seen: np.ndarray, rows: np.ndarray, orbit: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(..., row, n): the amplitudes of these rows (m, k) of `seen`. Then each row's m, k and lowest n."""
+    numbers, points = _plan(rows, seen.shape[-3:], rates)
+    cycle, orders = radial_cycle(*orbit, points), seen.shape[-1]
+    series = seen.reshape(*seen.shape[:-3], -1, orders).take(rows, axis=-2) @ _epicycles(cycle[2], orders // 2)
+    for one in series.reshape(-1, len(rows), points):
+        _wind(one, numbers, cycle)
+    return scipy.fft.ifft(series, overwrite_x=True), numbers
+
+
 def harmonics(seen: np.ndarray, orbit: np.ndarray, mass_s: float) -> Harmonics:
     """The harmonics that matter, from one orbit's entry of `seen_from`.
 
     The black hole's mass decides which a detector hears best. Around a heavy one, those are faint, high harmonics.
     """
-    a, p, e, x = orbit
-    rates = radial_rates(a, p, e, x)
+    rates = radial_rates(*orbit)
     best = min(math.tau * _BEST_HZ * mass_s, 30 * rates[1, 1])
     rows = _loud_rows(seen, rates[1], best)
-    numbers, points = _plan(rows, seen.shape, rates)
-    cycle = radial_cycle(a, p, e, x, points)
-    series = seen.reshape(-1, seen.shape[2])[rows] @ _epicycles(cycle[2], seen.shape[2] // 2)
-    _wind(series, numbers, cycle)
-    return _loud_harmonics(scipy.fft.ifft(series, overwrite_x=True), numbers, rates[0], best)
+    return _loud_harmonics(*_spectra(seen, rows, orbit, rates), rates[0], best)
+
+
+def by_degree(tables: Tables, orbits: np.ndarray, numbers: np.ndarray, degrees: int) -> np.ndarray:
+    """(orbit, harmonic, l): A_lmkn itself, for each row (m, k, n) of `numbers`, and so many l from 2 on."""
+    amplitudes = np.zeros((len(orbits), len(numbers), degrees), np.complex64)
+    projected = _projected(tables, orbits, None, degrees)
+    shape = np.array(projected.shape[2:4])
+    held = np.flatnonzero((abs(numbers[:, :2]) <= shape // 2).all(axis=1))
+    rows, row = np.unique(np.ravel_multi_index(tuple((numbers[held, :2] + shape // 2).T), shape), return_inverse=True)
+    for seen, orbit, out in zip(projected, orbits, amplitudes, strict=True):
+        spectra, lowest = _spectra(seen, rows, orbit, radial_rates(*orbit))
+        place = numbers[held, 2] - lowest[row, 2]
+        inside = (place >= 0) & (place < spectra.shape[-1])
+        out[held[inside]] = spectra[:, row[inside], place[inside]].T
+    return amplitudes

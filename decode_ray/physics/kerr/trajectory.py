@@ -6,7 +6,7 @@ neighbouring sources, so the phases are smooth functions of a source's parameter
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.integrate import DOP853
@@ -175,12 +175,24 @@ class Trajectory:
         states = _at_progress(self._steps, np.asarray(steps, float))
         return states[_TIME] * self._unit_s, states[: _X + 1]
 
+    def of_masses(self, mass_msun: float, compact_mass_msun: float) -> "Trajectory":
+        """The same sequence of orbits, which other masses go through at another pace."""
+        unit_s, mass_ratio = scales(mass_msun, compact_mass_msun)
+        return replace(self, end_s=self.end_s * unit_s / self._unit_s, _unit_s=unit_s, _mass_ratio=mass_ratio)
+
     def check_range(self) -> None:
         if self.leaves_range:
             when = f"{abs(self.end_s) / YEAR_S:.3g} years {'later' if self.end_s > 0 else 'earlier'}"
             raise SourceError(
                 f"{when} this orbit's eccentricity passes {MOST_ECCENTRICITY:g}, the most that the kerr waveform holds"
             )
+
+
+def scales(mass_msun: float, compact_mass_msun: float) -> tuple[float, float]:
+    """The inspiral's unit of time, M / η in seconds, and the symmetric mass ratio η."""
+    total_msun = mass_msun + compact_mass_msun
+    mass_ratio = mass_msun * compact_mass_msun / total_msun**2
+    return total_msun * SUN_MASS_S / mass_ratio, mass_ratio
 
 
 def check_shape(spin: float, e: float) -> None:
@@ -221,9 +233,7 @@ def evolve(
         raise SourceError(f"p = {p:.6g} is inside the last stable orbit, {last:.4f}")
     if not (0 < compact_mass_msun <= mass_msun < math.inf and p < math.inf and not math.isnan(duration_s)):
         raise SourceError("both masses must be positive, the companion's the less, and p and the duration numbers")
-    total_msun = mass_msun + compact_mass_msun
-    mass_ratio = mass_msun * compact_mass_msun / total_msun**2
-    unit_s = total_msun * SUN_MASS_S / mass_ratio
+    unit_s, mass_ratio = scales(mass_msun, compact_mass_msun)
     series = (tables or load_tables()).flux_series(spin)
     steps, share, outcome = _integrate(series, spin, np.array([p, e, x, 0, 0, 0, 0]), duration_s / unit_s)
     if outcome == _FAILS:

@@ -8,13 +8,13 @@ import numpy as np
 from decode_ray.config.physics import DAY_S, YEAR_S, Plunge, Simulation, Source
 from decode_ray.errors import SourceError
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
-from decode_ray.physics.frames import spin_frame
 from decode_ray.physics.inclination import x_of_y, y_of_x
 from decode_ray.physics.kerr.amplitudes import Harmonics, harmonics, seen_from
 from decode_ray.physics.kerr.coordinates import MOST_ECCENTRICITY
 from decode_ray.physics.kerr.radial_cycle import radial_cycle, radial_rates
 from decode_ray.physics.kerr.tables import Tables, load_tables
 from decode_ray.physics.kerr.trajectory import Trajectory, check_shape, evolve, plunge_p
+from decode_ray.physics.kerr.view import view_of
 from decode_ray.physics.strain.forms import ModeSum, fade_s
 from decode_ray.physics.waveforms import Orbit
 
@@ -99,19 +99,13 @@ def waveform(source: Source, duration_s: float, simulation: Simulation) -> ModeS
     if start_s > simulation.sampling.duration_s - DAY_S:
         raise SourceError(f"it comes within the kerr waveform's range only after {source.start_years:.3g} years")
     path, total_msun = trajectory(source, duration_s - start_s, tables), source.mass_msun + source.compact_mass_msun
-    u, v, k = spin_frame(source)
-    theta, phi = math.acos(min(max(k[2], -1), 1)), math.atan2(k[1], k[0])
+    theta, polarisation, initial = view_of(source)
     steps = _knots(path, source.spin)
     knots_s, orbits = _orbits(path, source.spin, steps)
     knots_s[-1] = path.end_s
     seen = _seen(tables, path, source.spin, theta, steps)
     numbers, amplitudes = _joined([harmonics(*one, total_msun * SUN_MASS_S) for one in zip(seen, orbits, strict=True)])
-
-    # The kludge's phases are those of the ascending node, which is a quarter turn past the orbit's lowest point.
-    initial = source.phi_phi0 - source.phi_theta0 - math.pi / 2 - phi, source.phi_theta0 + math.pi / 2, source.phi_r0
-    east = np.array([-math.sin(phi), math.cos(phi), 0])
-    to_ecliptic = ((u + 1j * v) @ east) ** 2
-    amplitudes = amplitudes.conj() * (to_ecliptic * np.exp(1j * (numbers @ initial))).astype(np.complex64)
+    amplitudes = amplitudes.conj() * np.exp(1j * (2 * polarisation + numbers @ initial)).astype(np.complex64)
     unit = source.mass_msun * source.compact_mass_msun / total_msun * SUN_MASS_S / (source.distance_gpc * GPC_S)
     last_period_s = math.tau * total_msun * SUN_MASS_S / radial_rates(*orbits[-1])[0, 1]
     fading_s = fade_s(last_period_s) if path.plunges else 0.0
