@@ -16,6 +16,8 @@ from decode_ray.physics.noise import mean_response
 DEGREES = 6  # l from 2 to 7
 _MOST_M, _KNOTS, _CHOOSING_KNOTS = 6, 20, 10
 _EVERY = np.array([(m, k, n) for k in range(7) for m in range(-_MOST_M, _MOST_M + 1) for n in range(-6, 100) if abs(m) <= max(k + 1, 2)])
+_ROUNDEST, _FLATTEST = 0.02, 0.99  # e and |x|. Beyond them, the side bands that would tell a fit so are still wanted.
+_NUDGE, _CLEARANCE = 3e-4, 0.01  # the second is added to p, so that no nudge crosses the separatrix
 _ANY_VIEW = 0.1  # the weight of the mean over all lines of sight, when one is known
 
 
@@ -58,6 +60,15 @@ def amplitudes_of(observed: Observed, orbits: np.ndarray, numbers: np.ndarray) -
     return by_degree(observed.tables, orbits, numbers, DEGREES).conj().swapaxes(1, 2)
 
 
+def amplitudes_with_slopes(observed: Observed, orbits: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """(orbit, l, 5, harmonic): the same, and then their derivatives by the spin, p, e and x."""
+    some = orbits + _CLEARANCE * np.eye(4)[1]
+    nudges = _NUDGE * np.sign([0.5, np.inf, 0.5, 0] - orbits[-1] + 1e-9)
+    here, *there = (amplitudes_of(observed, some + nudge, numbers) for nudge in [0, *np.diag(nudges)])
+    slopes = np.stack([(one - here) / nudge for one, nudge in zip(there, nudges.tolist(), strict=True)], 2)
+    return np.concatenate([amplitudes_of(observed, orbits, numbers)[:, :, None], slopes], 2)
+
+
 def _audibility(observed: Observed, times_s: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
     """(time, harmonic): the whitened power of a wave, averaged over the sky, up to a constant."""
     grid_hz = np.geomspace(1e-5, observed.simulation.sampling.nyquist_hz, 200)
@@ -71,7 +82,8 @@ def loudest(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows (m, k, n), loudest first, and their shares of SNR². Without a `theta` that is a mean over lines of sight."""
     knots = knots_of(blocks, _CHOOSING_KNOTS)
-    amplitudes = amplitudes_of(observed, inspiral.orbits(knots.times_s), _EVERY)
+    orbits = inspiral.orbits(knots.times_s).clip([0, 0, _ROUNDEST, -_FLATTEST], [1, np.inf, 1, _FLATTEST])
+    amplitudes = amplitudes_of(observed, orbits, _EVERY)
     power = (abs(amplitudes) ** 2).sum(axis=1) / (2 * np.pi)
     if theta is not None:
         power = _ANY_VIEW * power + (abs((amplitudes[:, None] * Views(_EVERY)(theta)).sum(axis=2)) ** 2).sum(axis=1)

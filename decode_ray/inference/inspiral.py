@@ -22,6 +22,7 @@ STEPS = np.array([1e-7, 1e-7, 1e-7, 1e-7, 1e-7, 1.0])  # of finite differences
 _MASSES = 1e6, 10.0
 _SPANS_PER_OCTAVE = 8
 _RATE_STEP_S = 20.0
+_FADED_S, _LAST_S = 400.0, 5e3  # before the plunge: where the signal has half faded, and where parts shrink no more
 
 
 @functools.lru_cache(maxsize=16)
@@ -60,8 +61,8 @@ class Inspiral:
         """The edges of so many parts of its life before `end_s`. They crowd where the orbit changes quickly."""
         steps = np.linspace(self._path.length, 0, 512)
         along_s = self._path.along(steps)[0] + self.plunge_s
-        ends_s = self.start_s, min(end_s, self.plunge_s)
+        ends_s = self.start_s, min(end_s, self.plunge_s - min(_FADED_S, (self.plunge_s - self.start_s) / 2))
         times_s = np.union1d(along_s.clip(*ends_s), ends_s)
-        progress = -np.interp(times_s, along_s, steps)
+        progress = -np.interp(times_s - _LAST_S, along_s, steps)
         measure = (times_s - times_s[0]) / np.ptp(times_s) + (progress - progress[0]) / max(np.ptp(progress), 4) / 2
         return np.interp(np.linspace(0, measure[-1], parts + 1), measure, times_s)

@@ -20,7 +20,7 @@ from decode_ray.physics.sources import parse_source
 from decode_ray.simulation.own_noise import check_unit
 from decode_ray.simulation.record import Record
 
-_HARMONICS, _LEFT_OUT = 160, 0.005
+_HARMONICS, _LEFT_OUT = 192, 0.3  # the second is an SNR²
 
 
 def inner_product(one: np.ndarray, other: np.ndarray) -> float:
@@ -49,7 +49,7 @@ class Likelihood:
         self.start, self.reference_s, self._tables = start, reference_s, observed.tables
         white, signal = observed.window.white, observed.whitened(observed.signal(self.source(start)))
         self.snr = math.sqrt(inner_product(signal, signal))
-        self.model = Model(observed, start, reference_s, _HARMONICS, _LEFT_OUT)
+        self.model = Model(observed, start, reference_s, _HARMONICS, _LEFT_OUT / (self.snr**2 + 1))
         self.residual = self.model.blocks.sums(white - signal, observed.window.weight, self.model.numbers)
         self.sums = self.residual + (own := self.model.signal(start))
         self._parts = as_parts(self.sums).reshape(len(own), 4, -1)

@@ -1,7 +1,7 @@
 """A source's signal as `Blocks` holds it, for any source near the one that the blocks follow.
 
-The phases and the antenna are exact. The amplitudes are exact in the angles, and linear in the eccentricity and the
-inclination, which the data fix far more closely than the amplitudes change.
+The phases and the antenna are exact. The amplitudes are exact in the angles, and linear in the orbit's elements,
+which the data fix far more closely than the amplitudes change.
 """
 
 import math
@@ -20,23 +20,21 @@ from decode_ray.physics.constants import GPC_S, SUN_MASS_S
 from decode_ray.physics.frames import wave_axes
 
 _BLOCKS, _BLOCKS_PER_TURN = 64, 24  # the second is for a constellation that turns quickly, or a long record
-_NUDGE = 1e-3
 _AMPLITUDE_BOX = BOX._replace(steps=np.array([1e-3] * 3 + [1e-4, 1e-3, 3e3] + [1e-3] * 8))  # for single precision
 
 
 @vectorised
 def _seen(table: np.ndarray, shifts: np.ndarray, views: np.ndarray) -> np.ndarray:
-    """(knot, polarisation, real or imaginary, harmonic), from a table of (knot, l, 3, real or imaginary, harmonic)."""
+    """(knot, polarisation, real or imaginary, harmonic), from a table of (knot, l, real or imaginary, 5, harmonic)."""
     seen = np.zeros((len(table), 2, 2, table.shape[4]), np.float32)
     for knot in range(len(table)):
-        size, by_e, by_x = shifts[knot]
+        by_a, by_p, by_e, by_x = shifts[knot]
         for degree in range(table.shape[1]):
             one, other = views[0, degree], views[1, degree]
             for part in range(2):
-                terms, left, right = table[knot, degree, :, part], seen[knot, 0, part], seen[knot, 1, part]
-                value, e_slope, x_slope = table[knot, degree, 0, part], table[knot, degree, 1, part], table[knot, degree, 2, part]
+                terms, left, right = table[knot, degree, part], seen[knot, 0, part], seen[knot, 1, part]
                 for j in range(terms.shape[1]):
-                    amplitude = size * (value[j] + by_e * e_slope[j] + by_x * x_slope[j])
+                    amplitude = terms[0, j] + by_a * terms[1, j] + by_p * terms[2, j] + by_e * terms[3, j] + by_x * terms[4, j]
                     left[j] += amplitude * one[j]
                     right[j] += amplitude * other[j]
     return seen
@@ -123,12 +121,8 @@ class Model:
         knots = harmonics.knots_of(self.blocks)
         self._knots_s, self._to_blocks = knots.times_s, knots.to_blocks.astype(np.float32)
         self._orbits = orbit.orbits(knots.times_s)
-        here, nudges = harmonics.amplitudes_of(observed, self._orbits, self.numbers), -_NUDGE * np.sign(self._orbits[-1, 2:] - [_NUDGE, 0])
-        rises = [
-            (harmonics.amplitudes_of(observed, self._orbits + nudge * axis, self.numbers) - here) / nudge
-            for nudge, axis in zip(nudges.tolist(), np.eye(4)[2:], strict=True)
-        ]
-        self._table, self._rows = as_parts(np.stack([here, *rises], 2)), self.numbers.T.astype(np.float32, "C")
+        table = harmonics.amplitudes_with_slopes(observed, self._orbits, self.numbers)
+        self._table, self._rows = as_parts(table).swapaxes(2, 3).copy(), self.numbers.T.astype(np.float32, "C")
 
     def phases(self, values: np.ndarray, orbit: Inspiral | None = None) -> np.ndarray:
         """(3, block): the radians by which this source leads the one that the blocks follow."""
@@ -138,9 +132,8 @@ class Model:
     def parts(self, values: np.ndarray, phases: np.ndarray | None = None) -> np.ndarray:
         """(block, 4, harmonic): the real and imaginary parts of A and of E, with its own phases or with these."""
         orbit = Inspiral(values, self._tables)
-        shifts = (orbit.orbits(self._knots_s) - self._orbits)[:, 1:]
-        shifts[:, 0] = strain_unit(orbit, values[DISTANCE]) / self._unit / (1 + shifts[:, 0] / self._orbits[:, 1])
-        seen = _seen(self._table, shifts.astype(np.float32), self._views(values[VIEW]))
+        shifts = (orbit.orbits(self._knots_s) - self._orbits).astype(np.float32)
+        seen = _seen(self._table, shifts, self._views(values[VIEW]) * (strain_unit(orbit, values[DISTANCE]) / self._unit))
         seen = (self._to_blocks @ seen.reshape(len(seen), -1)).reshape(len(self._to_blocks), 4, -1)
         turns = (self.phases(values, orbit) if phases is None else phases) / math.tau % 1
         twice = np.array([math.cos(2 * values[POLARISATION]), math.sin(2 * values[POLARISATION])], np.float32)

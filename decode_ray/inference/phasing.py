@@ -27,7 +27,7 @@ _BLOCKS, _HARMONICS, _LEFT_OUT = 256, 32, 0.03
 _SEGMENTS = (64, 32, 16, 8), (16, 8), (8,)  # in each pass over the data
 _LOOSER = 2.0  # than the tracks' errors say
 _DRAWS, _CLIMBED = 3000, 6
-_LOCKED_SIGMAS = 4.0
+_LOCKED_SIGMAS, _MOST_OVERLAP = 4.0, 0.15
 
 
 class Phased(NamedTuple):
@@ -62,8 +62,21 @@ class _Pass:
         self.numbers, self.shares = harmonics.loudest(observed, orbit, self._blocks, _HARMONICS, _LEFT_OUT)
         self._profiles = harmonics.profiles(observed, orbit, self._blocks, self.numbers)[1].T
         self._profiles /= np.linalg.norm(self._profiles, axis=1, keepdims=True) + 1e-300
+        self._keep_distinct(self.numbers @ orbit.frequencies_hz(self._blocks.times_s))
         self._sums = self._blocks.sums(observed.window.white, observed.window.weight, self.numbers).T
         self._slopes = slopes(self._phases, values, _WITH_SKY)[1] / _WITH_SKY.widths @ spread
+
+    def _keep_distinct(self, frequencies_hz: np.ndarray) -> None:
+        """Harmonics that a segment cannot tell apart, as those of a slow spin are, would count the same data twice."""
+        segments_s = np.gradient(self._blocks.times_s) * _BLOCKS / _SEGMENTS[-1][-1]
+        together = np.sinc((frequencies_hz[:, None] - frequencies_hz) * segments_s) ** 2
+        overlaps, kept = np.einsum("ijb,ib,jb->ij", together, abs(self._profiles), abs(self._profiles)), [0]
+        for j in range(1, len(overlaps)):
+            if overlaps[j, kept].sum() < _MOST_OVERLAP:
+                kept.append(j)
+            else:
+                self.shares[kept[overlaps[j, kept].argmax()]] += self.shares[j]
+        self.numbers, self.shares, self._profiles = self.numbers[kept], self.shares[kept], self._profiles[kept]
 
     def _phases(self, values: np.ndarray) -> np.ndarray:
         return self._blocks.phases_of(Inspiral(values, self._observed.tables), np.append(values[6:8], 0))

@@ -41,6 +41,7 @@ class _Coordinates:
         signal, _, slopes = model.linearised(best.values)
         slopes, here = slopes @ root, model.phases(best.values)
         pulls = np.einsum("bik,kbu->ibu", phase_metric(signal, model.numbers), slopes[..., _SOFT:])
+        pulls = pulls @ np.linalg.inv(np.tensordot(pulls, slopes[..., _SOFT:], [(0, 1), (0, 1)]) + 0.01 * np.eye(pulls.shape[2]))
         softs, shifts = [np.zeros(_SOFT)], [np.zeros(len(root) - _SOFT)]
         for soft in 1.5 * rng.standard_normal((_BENDING_DRAWS, _SOFT)):
             shift = shifts[0]

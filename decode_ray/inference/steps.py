@@ -9,12 +9,12 @@ from decode_ray.errors import SourceError
 from decode_ray.features.inspirals import Curve
 from decode_ray.inference import labelling, posterior
 from decode_ray.inference.labelling import Guess
-from decode_ray.inference.likelihood import Likelihood
-from decode_ray.inference.maximum import maximise
+from decode_ray.inference.likelihood import Likelihood, inner_product
+from decode_ray.inference.maximum import Maximum, log_likelihood, maximise
 from decode_ray.inference.model import Model
 from decode_ray.inference.observed import Observed
 from decode_ray.inference.orientation import orient
-from decode_ray.inference.parameters import PHASE
+from decode_ray.inference.parameters import PHASE, source_of
 from decode_ray.inference.phasing import Phased, follow_phases
 from decode_ray.inference.ranges import ranges_of
 from decode_ray.inference.residuals import residuals_of
@@ -24,6 +24,7 @@ type Step = Callable[..., Sequence[Any]]  # from an `Observed` and further argum
 
 _FIRST_HARMONICS, _FIRST_LEFT_OUT = 48, 0.02
 _MOST_POLISHES, _POLISHED = 4, 0.1
+_LEAST_START = 0.8  # of the first maximum's log-likelihood
 _HOPELESS_LOSS, _HOPELESS_SHARE = 25.0, 0.01  # of log-likelihood, below the best maximum of one orbit
 
 
@@ -55,18 +56,21 @@ def phase(observed: Observed, points: TrackPoints, guess: Guess, reference_s: fl
 
 
 def maxima(observed: Observed, phased: Phased, reference_s: float) -> Sequence[Any]:
-    """The values of the maxima that this orbit leads to, and their log-likelihoods on its loudest harmonics."""
-    found = []
+    """The values of the maxima that this orbit leads to, and their log-likelihoods."""
+    found: list[Maximum] = []
     for values in orient(observed, phased, reference_s):
         model = Model(observed, values, reference_s, _FIRST_HARMONICS, _FIRST_LEFT_OUT)
         sums = model.blocks.sums(observed.window.white, observed.window.weight, model.numbers)
+        if found and log_likelihood(model.signal(values), sums) < _LEAST_START * found[0].log_likelihood:
+            break
         found.append(best := maximise(model, sums, values))
         # Half a polar cycle changes only the harmonics of odd k, which may be too faint to tell on the grid.
         turned = best.values + np.pi * np.eye(len(values))[PHASE + 1]
         found.append(maximise(model, sums, turned, rounds=2))
-    found.sort(key=lambda one: -one.log_likelihood)
-    least = found[0].log_likelihood * (1 - _HOPELESS_SHARE) - _HOPELESS_LOSS
-    return list(zip(*(one[:2] for one in found if one.log_likelihood > least), strict=True))
+    least = max(one.log_likelihood for one in found) * (1 - _HOPELESS_SHARE) - _HOPELESS_LOSS
+    kept = [one.values for one in found if one.log_likelihood > least]
+    signals = (observed.whitened(observed.signal(source_of(values, reference_s, observed.tables))) for values in kept)
+    return kept, [inner_product(signal, observed.window.white - signal / 2) for signal in signals]
 
 
 def polish(observed: Observed, values: np.ndarray, reference_s: float, tracks: Sequence[Curve]) -> Sequence[Any]:
