@@ -31,6 +31,8 @@ if TYPE_CHECKING:  # for editors
     from decode_ray.features.inspirals import search_inspirals as search_inspirals
     from decode_ray.features.tracks import Track as Track
     from decode_ray.features.tracks import search_tracks as search_tracks
+    from decode_ray.inference.likelihood import Likelihood as Likelihood
+    from decode_ray.inference.likelihood import likelihood_near as likelihood_near
     from decode_ray.physics.kerr.trajectory import Trajectory as Trajectory
     from decode_ray.physics.kerr.trajectory import evolve as evolve
     from decode_ray.physics.sources import parse_source as parse_source
@@ -44,6 +46,7 @@ if TYPE_CHECKING:  # for editors
     from decode_ray.workflows.campaign import campaign as campaign
     from decode_ray.workflows.demo import demo as demo
     from decode_ray.workflows.detect import detect as detect
+    from decode_ray.workflows.estimate import estimate as estimate
     from decode_ray.workflows.evaluate import evaluate as evaluate
     from decode_ray.workflows.fit_bank import fit_bank as fit_bank
     from decode_ray.workflows.generate import generate as generate
@@ -55,6 +58,7 @@ if TYPE_CHECKING:  # for editors
     from decode_ray.workflows.selection import selection_function as selection_function
     from decode_ray.workflows.sensitivity import sensitivity as sensitivity
     from decode_ray.workflows.simulate import simulate as simulate
+    from decode_ray.workflows.stream import stream as stream
     from decode_ray.workflows.tabulate import tabulate as tabulate
     from decode_ray.workflows.train import train as train
     from decode_ray.workflows.tune import tune as tune
@@ -67,6 +71,7 @@ COMMANDS = (
     "tune",
     "evaluate",
     "detect",
+    "estimate",
     "simulate",
     "campaign",
     "inspect",
@@ -103,6 +108,8 @@ _HOMES = {name: f"workflows.{name}" for name in COMMANDS} | {
     "search_inspirals": "features.inspirals",
     "Track": "features.tracks",
     "search_tracks": "features.tracks",
+    "Likelihood": "inference.likelihood",
+    "likelihood_near": "inference.likelihood",
     "Trajectory": "physics.kerr.trajectory",
     "evolve": "physics.kerr.trajectory",
     "parse_source": "physics.sources",
@@ -112,6 +119,7 @@ _HOMES = {name: f"workflows.{name}" for name in COMMANDS} | {
     "read_observation": "storage.observations",
     "record_from_columns": "storage.observations",
     "selection_function": "workflows.selection",
+    "stream": "workflows.stream",
     "load_model": "workflows.models",
 }
 __all__ = sorted(_HOMES)

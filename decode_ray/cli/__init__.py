@@ -14,7 +14,7 @@ from decode_ray.cli.commands import read_command
 from decode_ray.cli.parser import SETTING, parse
 from decode_ray.compute.memory import keep_freed_memory
 from decode_ray.config.environment import set_defaults
-from decode_ray.config.settings import load_settings
+from decode_ray.config.settings import Recipe, load_settings
 from decode_ray.console import say
 from decode_ray.errors import RunError, UserError
 
@@ -43,6 +43,17 @@ def _status(result: Any) -> int:
     return int(any("report_error" in row or row.get("within_bounds") is False for row in rows))
 
 
+def _for_its_rows(changes: dict[str, Any], is_stored: bool) -> dict[str, Any]:
+    """The flags of a command that trains on a stored dataset, or else on rows that it makes."""
+    if not is_stored:
+        return changes | ({"seed": changes["training.seed"]} if "training.seed" in changes else {})
+    if path := next((path for path in changes if path.split(".")[0] in (*Recipe.model_fields, "counts")), None):
+        raise UserError(
+            f"{path} belongs to rows that are made while training, and --data has its own: drop one of the two"
+        )
+    return changes
+
+
 def _run(given: dict[str, Any]) -> int:
     from decode_ray.cli.output import shown  # which --help has no need to wait for
 
@@ -50,6 +61,8 @@ def _run(given: dict[str, Any]) -> int:
     command = read_command(name)
     if command.sections:
         changes = {key.removeprefix(SETTING): given.pop(key) for key in list(given) if key.startswith(SETTING)}
+        if "data" in (parameter.name for parameter in command.parameters) and "recipe" in command.sections:
+            changes = _for_its_rows(changes, "data" in given)
         given["settings"] = load_settings(given.pop("config", command.preset), changes)
     keep_freed_memory()
     set_defaults()

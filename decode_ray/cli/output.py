@@ -31,6 +31,16 @@ def _table(rows: list[dict[str, Any]], columns: tuple[str, ...]) -> Table:
     return table
 
 
+def _brief(candidate: dict[str, Any]) -> dict[str, Any]:
+    """Of an estimate: its source if it converged, and else the ranges of its masses."""
+    known = candidate["source"] if candidate["converged"] else candidate["ranges"]
+    keys = {name: known.get(name) for name in ("mass_msun", "compact_mass_msun", "spin", "e0", "y0", "distance_gpc")}
+    first, last = (
+        {name: candidate[name] for name in names} for names in (("snr", "converged"), ("plunge_s", "rivals", "reason"))
+    )
+    return first | keys | last
+
+
 def shown(result: dict[str, Any] | list[dict[str, Any]], columns: tuple[str, ...], file: TextIO) -> str:
     """The text to write to `file`, as wide as it is if it is a terminal."""
     console = Console(file=file, markup=False, highlight=False, emoji=False, width=None if file.isatty() else 400)
@@ -42,6 +52,7 @@ def shown(result: dict[str, Any] | list[dict[str, Any]], columns: tuple[str, ...
             ):
                 console.print(f"{name}: {_cell(value)}", soft_wrap=True)
             for rows in filter(None, map(result.get, columns)):
+                rows = [_brief(row) for row in rows] if "converged" in rows[0] else rows
                 console.print("", _table(rows, tuple(rows[0])))
             if len(models) > 1:
                 rows = [dict(flatten(one)) for one in models]

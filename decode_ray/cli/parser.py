@@ -112,6 +112,8 @@ def _add_settings(parser: argparse.ArgumentParser, command: Command) -> None:
         if path.split(".")[0] not in sections:
             continue
         short = typing.cast(dict[str, str], field.json_schema_extra or {}).get("flag")
+        if path == "seed" and "training" in sections:  # one --seed serves the rows and the weights
+            continue
         flag = short if short and short not in taken else f"--{path}"
         taken.add(flag)
         shown = " ".join(f"{value:g}" for value in field.default) if isinstance(field.default, tuple) else field.default

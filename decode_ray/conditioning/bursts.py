@@ -13,7 +13,7 @@ def _chirp_powers(white: np.ndarray, start: int, stop: int, segment: int) -> np.
     """(falling or rising, sweep): the greatest power of A and E in the segments that overlap these samples."""
     firsts = np.arange(start - segment, stop, segment // 4).clip(0, white.shape[1] - segment)
     place = (np.arange(segment) + 0.5) / segment - 0.5
-    window, sweeps = np.cos(np.pi * place), _SWEEPS[4 * _SWEEPS <= segment]
+    window, sweeps = np.cos(np.pi * place), _SWEEPS[segment >= 4 * _SWEEPS]
     chirps = (window / np.linalg.norm(window) * np.exp(-1j * np.pi * np.outer(sweeps, place**2))).astype(np.complex64)
     spectra = scipy.fft.fft(white[:, firsts[:, None, None] + np.arange(segment)] * chirps)
     power = (spectra.real**2 + spectra.imag**2).sum(axis=0).max(axis=0)

@@ -194,6 +194,9 @@ class Waveform(Frozen):
     krz_delta1: float = setting(0.0, "the KRZ metric's deformation of g_tt", ge=-1, le=1)
     krz_delta2: float = setting(0.0, "the KRZ metric's deformation of frame dragging", ge=-1, le=1)
     kerr_tables: str | None = setting(None, "a file that tabulate wrote, in place of the kerr family's own tables")
+    kerr_flux_error: float = setting(
+        0.0, "the share by which its fluxes are made wrong at a radius of 6 M. It falls as 1 / r.", ge=-0.1, le=0.1
+    )
     custom: str | None = setting(None, "a file of t, h+ and hx, or a function as module:name or FILE.py:name")
     custom_axes: Literal["ecliptic", "spin"] = setting("ecliptic", "the axes that a custom h+ and hx refer to")
 
@@ -207,8 +210,8 @@ class Waveform(Frozen):
             raise ValueError("family 'custom' and the setting 'custom' go together")
         if self.family != "custom" and self.custom_axes != "ecliptic":
             raise ValueError("custom_axes needs family 'custom'")
-        if self.family != "kerr" and self.kerr_tables:
-            raise ValueError("kerr_tables needs family 'kerr'")
+        if self.family != "kerr" and (self.kerr_tables or self.kerr_flux_error):
+            raise ValueError("kerr_tables needs family 'kerr', and so does kerr_flux_error")
         if self.family != "krz" and (self.krz_delta1 or self.krz_delta2):
             raise ValueError("krz_delta1 and krz_delta2 need family 'krz'")
         return self

@@ -23,7 +23,7 @@ LEAST_DEPTH, MOST_DEPTH = 0.01, 16
 Blocks = Annotated[int, Field(ge=1, le=16)]
 KernelSize = Annotated[int, Field(ge=2, le=15)]
 HiddenSize = Annotated[int, Field(ge=1, le=1024)]
-GridLength = Literal[1024, 2048, 4096]
+GridLength = Literal[256, 512, 1024, 2048, 4096, 8192]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 LearningRate = Annotated[float, Field(gt=0, le=1)]
 _TRUTHS = {"true": True, "false": False}
@@ -35,6 +35,10 @@ Option = Annotated[
 class Features(Frozen):
     welch_segment: Literal[128, 256, 512, 1024, 2048, 4096, 8192] = setting(512, "samples in a Welch segment")
     lowest_hz: Positive = setting(5e-5, "start of the log-frequency grid, which ends at the Nyquist frequency")
+    stored_lengths: tuple[GridLength, ...] = setting(
+        GRID_LENGTHS,
+        "the grids that a dataset holds beside Welch's own bins, from which any other is made as it is read",
+    )
     tracks: bool = setting(True, "also search each sample for tracks")
     banks: str | None = setting(None, "a file of template banks for that search; by default, the package's own")
     inspirals: bool = setting(
@@ -162,7 +166,7 @@ class Network(Frozen):
         "auto",
         "the feature set to read; auto is the first that the dataset has of custom, inspirals, tracks and spectrum",
     )
-    grid_length: GridLength = setting(2048, "the paper's N, for the spectrum")
+    grid_length: GridLength = setting(2048, "the paper's N, for the spectrum: a power of two from 256 to 8192")
     blocks: Blocks = setting(10, "residual blocks")
     kernel_size: KernelSize = setting(3, "kernel size")
     hidden_size: HiddenSize = setting(128, "channels of each block")

@@ -17,11 +17,14 @@ class Card(Frozen):
     data_identity: str
     train_rows: int
     validation_rows: int
+    fresh_rows: bool = False  # whether each epoch had `train_rows` rows of its own
     custom_shape: tuple[int, int] | None = None  # of a custom feature, which only running its function would tell
 
     @property
     def shape(self) -> tuple[int, int]:
         """The (channels, length) of the network's input."""
+        if self.network.input == "spectrum":
+            return 2, self.network.grid_length
         return (
             self.custom_shape
             or feature_set(self.network.input).shapes(self.recipe.preprocessing())[self.network.column]
@@ -56,7 +59,8 @@ class Card(Frozen):
 
     def cautions(self, recipe: Recipe, split: str, rows: int) -> list[str]:
         """Why the scores of a split's `rows` rows are no fair test of this model, or no test on its own instrument."""
-        used = {"train": (self.train_rows, "trained"), "validation": (self.validation_rows, "chosen")}
+        trained = self.train_rows * (self.training.epochs if self.fresh_rows else 1)
+        used = {"train": (trained, "trained"), "validation": (self.validation_rows, "chosen")}
         cautions = []
         if (
             split in used and recipe.seed == self.recipe.seed

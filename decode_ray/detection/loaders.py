@@ -69,10 +69,16 @@ class Streamed:
 
 
 def make_loader(
-    blocks: Blocks, column: str, size_bytes: int, resident_mb: int, device: torch.device
+    blocks: Blocks, column: str, size_bytes: int, resident_mb: int, device: torch.device, is_shared: bool = False
 ) -> Resident | Streamed:
-    """On a GPU, rows may also take a fifth of the card's free memory, unless `resident_mb` is 0."""
+    """On a GPU, rows may also take a fifth of the card's free memory, unless `resident_mb` is 0.
+
+    The workers of a run that `is_shared` among them all choose alike, since each of its passes waits for every one.
+    """
     room = resident_mb * 2**20
     if device.type == "cuda" and room:
         room = max(room, torch.cuda.mem_get_info(device)[0] // 5)
-    return (Resident if size_bytes <= room else Streamed)(blocks, column, device)
+    fits = torch.tensor(int(size_bytes <= room), device=device)
+    if is_shared and torch.distributed.is_initialized():
+        torch.distributed.all_reduce(fits, torch.distributed.ReduceOp.MIN)
+    return (Resident if fits else Streamed)(blocks, column, device)

@@ -79,6 +79,11 @@ class Verdict:
         }
 
 
+def check_fpr(fpr: float) -> None:
+    if not 0 < fpr < 1:
+        raise UserError(f"--fpr must lie between 0 and 1, not {fpr}")
+
+
 def check_resolution(detector: Detector, fpr: float, windows: int = 1) -> None:
     floor = detector.false_alarm_probability(np.inf, windows)
     if floor > fpr:

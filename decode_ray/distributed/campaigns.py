@@ -64,10 +64,12 @@ def run_studies(
     with contextlib.ExitStack() as stack:
         journals, counts = {}, {}
         for (name, study), with_signal in itertools.product(studies.items(), (True, False)):
-            key = key_of(study.recipe, identity, study.scenario, study.redraws, with_signal)
+            fitted = [study.estimate_fpr] * bool(with_signal and study.estimate_fpr)
+            key = key_of(study.recipe, identity, study.scenario, study.redraws, with_signal, *fitted)
             journals[name, with_signal] = stack.enter_context(Journal(out and out / "outcomes" / key))
             counts[name, with_signal] = study.signals if with_signal else study.records
         size = _ROWS_PER_TASK if scorers else _RECORDS_PER_TASK
+        size = 1 if (estimates := any(study.estimate_fpr for study in studies.values())) else size
         tasks = [
             (*kind, indices)
             for kind, count in counts.items()
@@ -79,12 +81,14 @@ def run_studies(
             columns = {scorer.column for scorer in scorers.values()}
             factory = functools.partial(Trials, studies, pack(judges) if isinstance(judges, Detector) else columns)
             wants_gpus = not isinstance(judges, Detector) or judges.card.network.input in SEARCHES
+            wants_gpus &= not estimates  # a fit runs on the CPU, and takes most of the time
             total = sum(counts.values())
             done = total - sum(len(task[2]) for task in tasks)
             with connected(resources), progress("Scoring", total) as show:
                 for study in studies.values():
                     check_inputs_visible(study.recipe)
-                for (name, with_signal, indices), rows in persist(factory, tasks, resources, wants_gpus):
+                samples = max(study.recipe.sampling.samples for study in studies.values())
+                for (name, with_signal, indices), rows in persist(factory, tasks, resources, wants_gpus, samples):
                     features = {column: np.array([row.pop(column) for row in rows]) for column in columns}
                     for label, scorer in scorers.items():
                         for row, score in zip(rows, scorer.score(features[scorer.column]).tolist(), strict=True):

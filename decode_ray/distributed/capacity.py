@@ -1,5 +1,6 @@
 """What the cluster has, and whether a request fits it."""
 
+import functools
 import math
 import uuid
 from dataclasses import dataclass
@@ -8,13 +9,18 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from decode_ray.compute.trial import gpu_fault, least_gpu_bytes
 from decode_ray.config.settings import Recipe, Resources
 from decode_ray.distributed.internals import autoscaling_limits
 from decode_ray.errors import UserError
 from decode_ray.storage.dataset_writer import input_files
 from decode_ray.storage.folder import Folder, not_shared
 
-_GPU_BYTES_PER_ACTOR = 2.5e9  # with the track search, and some room for an audit
+YEAR_SAMPLES = 2**21  # at 15 s
+_CONTEXT_BYTES, _YEAR_BYTES = 0.7e9, 1.8e9  # of an actor's GPU memory, with a search and some room for an audit
+_ABSENT_GPU_BYTES = 16e9  # a V100's, for cards that an autoscaler has yet to add
+_EVERY_GPU = {"runtime_env": {"env_vars": {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}}}  # even busy ones
+_MOST_PLANNED = 512  # CPUs or GPUs, of an autoscaler that has no limit
 
 
 def on_node(node_id: str) -> dict[str, Any]:
@@ -27,7 +33,7 @@ def _nodes() -> list[dict[str, Any]]:
 
 @dataclass(frozen=True)
 class Capacity:
-    cpus: int  # on the nodes that the work will run on
+    cpus: int  # on the nodes that the work will run on, or that an autoscaler may add
     gpus: int  # to be used
     cpus_per_node: int
     most_cpus: float  # with every node that an autoscaler may add
@@ -39,7 +45,11 @@ class Capacity:
         present = {name: int(sum(node.get(name, 0) for node in nodes)) for name in ("CPU", "GPU")}
         limits = autoscaling_limits()
         most_cpus, most_gpus = (max(present[name], limits.get(name, 0)) for name in ("CPU", "GPU"))
-        gpus = present["GPU"] * can_use_gpus if resources.gpus is None else resources.gpus
+        gpus = (
+            int(min(most_gpus, max(present["GPU"], _MOST_PLANNED))) * can_use_gpus
+            if resources.gpus is None
+            else resources.gpus
+        )
         if gpus > most_gpus:
             raise UserError(f"--gpus is {gpus}, but the cluster has {most_gpus}")
         if gpus and not can_use_gpus:
@@ -47,7 +57,8 @@ class Capacity:
         if not most_cpus:
             raise UserError("the cluster has no CPU: no worker node has joined it")
         cpus = [int(node.get("CPU", 0)) for node in nodes if node.get("GPU") or not gpus]
-        return cls(max(1, sum(cpus)), gpus, max([1, *cpus]), most_cpus, most_gpus if gpus else 0)
+        added = int(min(most_cpus - present["CPU"], _MOST_PLANNED))
+        return cls(max(1, sum(cpus) + added), gpus, max([1, *cpus]), most_cpus, most_gpus if gpus else 0)
 
     def check(self, workers: int, setting: str, whole_gpus: bool = False) -> None:
         if workers > self.most_cpus:
@@ -55,30 +66,55 @@ class Capacity:
         if whole_gpus and self.gpus and workers > self.most_gpus:
             raise UserError(f"{setting} is {workers}, but the cluster has {self.most_gpus} GPUs; --gpus 0 uses CPUs")
 
+    def check_gpus(self, library: str) -> None:
+        """Refuse the GPUs of any present node that this library, `torch` or `cupy`, cannot drive."""
+        nodes = [node["NodeID"] for node in _nodes() if self.gpus and node["Resources"].get("GPU")]
+        if fault := next(filter(None, (_fault_on(node, library) for node in nodes)), None):
+            raise UserError(fault)
+
     def threads(self, workers: int) -> int:
         """For each of `workers` training processes."""
         return 1 if self.gpus else max(1, min(self.cpus // workers, self.cpus_per_node))
 
 
-@ray.remote
-def _gpu_bytes() -> int:
-    import pynvml
+@functools.cache
+def _fault_on(node_id: str, library: str) -> str | None:
+    fault: str | None = ray.get(
+        ray.remote(max_calls=1)(gpu_fault).options(**on_node(node_id) | _EVERY_GPU).remote(library)
+    )
+    return fault
 
-    pynvml.nvmlInit()
-    return int(pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(0)).total)
+
+def _gpu_bytes() -> float:
+    """The least that any of the cluster's cards has."""
+    nodes = [node["NodeID"] for node in _nodes() if node["Resources"].get("GPU")]
+    return float(
+        min(
+            ray.get([ray.remote(least_gpu_bytes).options(**on_node(node)).remote() for node in nodes]),
+            default=_ABSENT_GPU_BYTES,
+        )
+    )
 
 
-def actor_pool(resources: Resources, can_use_gpus: bool) -> tuple[int, float]:
+def gpu_share(workers: int, gpus: int, whole: float = 1.0) -> float:
+    """Each worker's, when they share this much of each GPU evenly."""
+    return math.floor(1e4 * whole / math.ceil(workers / gpus)) / 1e4 if gpus else 0
+
+
+def actors_per_gpu(samples: int, share: float = 1.0) -> int:
+    """How many fit in this share of a card's memory, when they work on records of so many samples."""
+    return max(1, int(share * _gpu_bytes() / (_CONTEXT_BYTES + _YEAR_BYTES * samples / YEAR_SAMPLES)))
+
+
+def actor_pool(resources: Resources, can_use_gpus: bool, samples: int = YEAR_SAMPLES) -> tuple[int, float]:
     """How many one-core actors to run, and each one's share of a GPU."""
     capacity = Capacity.now(resources, can_use_gpus)
     workers = resources.workers or capacity.cpus
     capacity.check(workers, "--workers")
-    if not capacity.gpus:
-        return workers, 0
-    if resources.workers is None:
-        per_gpu = ray.get(_gpu_bytes.options(num_cpus=0, num_gpus=0.01).remote()) // _GPU_BYTES_PER_ACTOR
-        workers = min(workers, max(1, int(per_gpu)) * capacity.gpus)
-    return workers, math.floor(1e4 / math.ceil(workers / capacity.gpus)) / 1e4
+    capacity.check_gpus("cupy")
+    if capacity.gpus and resources.workers is None:
+        workers = min(workers, actors_per_gpu(samples) * capacity.gpus)
+    return workers, gpu_share(workers, capacity.gpus)
 
 
 def shrunk(resources: Resources) -> Resources:

@@ -1,5 +1,6 @@
 """Joining the cluster at `RAY_ADDRESS`, or starting a private one."""
 
+import atexit
 import contextlib
 import logging
 import os
@@ -167,3 +168,11 @@ def connected(resources: Resources) -> Iterator[None]:
             stack.enter_context(_joined(os.environ["RAY_ADDRESS"]) if has_cluster() else _embedded(resources))
         quieten()
         yield
+
+
+def stay_connected(resources: Resources) -> None:
+    """Be connected until the process ends. Left to itself, Ray Data would start a head that is open to the network."""
+    if not ray.is_initialized():
+        stack = contextlib.ExitStack()
+        stack.enter_context(connected(resources))
+        atexit.register(stack.close)

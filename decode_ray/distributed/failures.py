@@ -5,6 +5,16 @@ from collections.abc import Iterator
 from decode_ray.errors import RunError, UserError
 
 
+class OutOfMemoryError(RunError):
+    """Of a GPU or of the host, which fewer actors may be content with."""
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    """CuPy's own allocator raises a `MemoryError`. CUDA and its libraries each have a code for it."""
+    codes = "cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "_ALLOC_FAILED"
+    return isinstance(error, MemoryError) or any(code in str(error) for code in codes)
+
+
 def _chain(error: BaseException) -> Iterator[BaseException]:
     yield error
     inner = [*getattr(error, "worker_failures", {}).values(), getattr(error, "cause", None), error.__cause__]
@@ -20,4 +30,5 @@ def root_cause(error: BaseException) -> str:
 def explained(error: BaseException, what: str) -> UserError | RunError:
     """The error of ours that a worker raised, or else one that names the root cause."""
     ours = (part for part in _chain(error) if isinstance(part, UserError | RunError) and not hasattr(part, "cause"))
-    return next(ours, RunError(f"{what} failed, and the same command resumes it. {root_cause(error)}"))
+    kind = OutOfMemoryError if any(map(_is_out_of_memory, _chain(error))) else RunError
+    return next(ours, kind(f"{what} failed, and the same command resumes it. {root_cause(error)}"))

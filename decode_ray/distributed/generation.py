@@ -20,11 +20,11 @@ from decode_ray.errors import RunError
 from decode_ray.features.samples import has_signal
 from decode_ray.simulation.injection import Draw, sample_id
 from decode_ray.storage.dataset_writer import DatasetWriter
+from decode_ray.storage.folder import LISTING_LAG_S
 from decode_ray.storage.shards import Shard
 
 _SMALLEST_SHARD, _LARGEST_SHARD = 8, 128
 _DEATHS_PER_SOURCE = 2
-_LISTING_LAG_S = 70
 _START_UP_S = 20
 
 
@@ -93,7 +93,7 @@ def fill(writer: DatasetWriter, resources: Resources) -> list[dict[str, Any]]:
                 raise
 
     with progress("Generating", total) as show:
-        for done in restarting(attempt, resources, "generation"):
+        for done in restarting(attempt, resources, "generation", sampling.samples):
             show(done)
     _await_shards(writer)
     return list(audited.values())
@@ -101,7 +101,7 @@ def fill(writer: DatasetWriter, resources: Resources) -> list[dict[str, Any]]:
 
 def _await_shards(writer: DatasetWriter) -> None:
     """Every shard was reported as written. A network disk may take a minute to show them; another disk never will."""
-    deadline_s = time.monotonic() + _LISTING_LAG_S
+    deadline_s = time.monotonic() + LISTING_LAG_S
     while (gap := next(writer.gaps(), None)) is not None:
         if time.monotonic() > deadline_s:
             raise RunError(

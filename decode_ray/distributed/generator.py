@@ -1,4 +1,4 @@
-"""What one generation actor does: write a shard, or audit a signal."""
+"""What one generation actor does: write a batch of samples as a shard, or audit a signal."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from decode_ray.compute.device import get_device
 from decode_ray.config.settings import Recipe
 from decode_ray.config.user_code import Files
+from decode_ray.distributed.samples import make_batch
 from decode_ray.distributed.watchdog import Reporter
 from decode_ray.features.samples import SampleMaker
 from decode_ray.physics.agreement import compare
-from decode_ray.physics.catalogue import read_catalogue
 from decode_ray.physics.engines import make_engine
 from decode_ray.simulation.injection import Draw, sample_id
 from decode_ray.storage.dataset import PLAN
@@ -53,15 +53,12 @@ class Generator:
         return result
 
     def _write(self, shard: Shard) -> int:
-        rows, failures = [], []
-        for index in range(shard.start, shard.stop):
-            row, given_up = self._maker.row(shard.split, index)
-            rows.append(row)
-            failures += given_up
-            self._grace_s *= not row["label"]
-        notes, listed = {"failures": failures, "device": self._maker.device.name}, self._maker.recipe.catalogue
-        write_shard(self._folder, shard, rows, notes, read_catalogue(listed) if listed else None)
+        table, failures = make_batch(self._maker, shard, self._made)
+        write_shard(self._folder, shard, table, {"failures": failures, "device": self._maker.device.name})
         return shard.rows
+
+    def _made(self, row: dict[str, Any]) -> None:
+        self._grace_s *= not row["label"]
 
     def _audit(self, audit: Audit) -> dict[str, Any]:
         recipe, device = self._maker.recipe, self._maker.device

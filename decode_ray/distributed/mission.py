@@ -5,6 +5,7 @@ import itertools
 import json
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -16,10 +17,13 @@ from decode_ray.detection.detector import Detector
 from decode_ray.distributed.campaigns import identity_of, key_of
 from decode_ray.distributed.capacity import check_inputs_visible
 from decode_ray.distributed.connection import connected
+from decode_ray.distributed.fits import runners
 from decode_ray.distributed.pool import persist
-from decode_ray.distributed.trials import FAILED, INJECTED, Judged, Row, described, judged, listed, track_snr
+from decode_ray.distributed.trials import FAILED, INJECTED, Judged, Row, described, judged, listed, source_in, track_snr
 from decode_ray.errors import SourceError
 from decode_ray.evaluation.matching import LEAST_TRACK_SNR
+from decode_ray.inference.comparison import compared, overlap
+from decode_ray.inference.sources import fit_sources
 from decode_ray.simulation.injection import Injector
 from decode_ray.simulation.noise import Noise
 from decode_ray.simulation.record import Record
@@ -27,6 +31,7 @@ from decode_ray.storage.folder import Folder
 
 _SOURCES_PER_TASK = 25
 _SAVE_EVERY_S = 20.0
+_LEAST_OVERLAP = 0.3
 
 
 def _noise(recipe: Recipe) -> Noise:
@@ -74,7 +79,9 @@ def _summed(recipe: Recipe, count: int, folder: Folder, resources: Resources) ->
     if tasks := list(itertools.batched((index for index in range(count) if index not in rows), _SOURCES_PER_TASK)):
         with connected(resources), progress("Adding sources", count) as show:
             check_inputs_visible(recipe)
-            for indices, (new, part) in persist(functools.partial(_Adder, recipe), tasks, resources):
+            for indices, (new, part) in persist(
+                functools.partial(_Adder, recipe), tasks, resources, samples=channels.shape[1]
+            ):
                 channels += part
                 rows |= dict(zip(indices, new, strict=True))
                 if len(rows) == count or time.monotonic() > saved_s + _SAVE_EVERY_S:
@@ -109,8 +116,30 @@ def _verdicts(recipe: Recipe, rows: list[Row], found: Judged, has_candidates: bo
     return verdicts
 
 
+def _estimates(
+    recipe: Recipe, rows: list[Row], record: Record, detector: Detector, fpr: float, runner_for: Any
+) -> dict[int, Row]:
+    """Each is that of the source whose signal it overlaps most, or else of the one with most SNR on its tracks."""
+    injector, noise = Injector(recipe), _noise(recipe)
+    found = fit_sources(detector, record, recipe.simulation, fpr, 1.0, runner_for)[0]
+    best: list[tuple[tuple[float, float], int, Row]] = [((_LEAST_OVERLAP, LEAST_TRACK_SNR), -1, {})] * len(found)
+    for index in (
+        index for index, row in enumerate(rows) if row["status"] == INJECTED and row["snr"] > LEAST_TRACK_SNR
+    ):
+        injection = injector.simulated(injector.member("test", index), "test", index)
+        signal, snr = injection.placed(noise)
+        for number, one in enumerate(found):
+            held = snr * track_snr(injection.whitened, [track.path(257) for track in one.candidate.finding.tracks[:3]])
+            if (
+                held > LEAST_TRACK_SNR
+                and (merit := (max(overlap(one, signal), _LEAST_OVERLAP), held)) > best[number][0]
+            ):
+                best[number] = merit, index, compared(one, source_in(rows[index]), signal)
+    return {index: row for _, index, row in sorted(best, key=lambda claim: claim[0])}
+
+
 def run_mission(
-    recipe: Recipe, count: int, detector: Detector, out: Folder, resources: Resources
+    recipe: Recipe, count: int, detector: Detector, out: Folder, resources: Resources, estimate_fpr: float | None = None
 ) -> tuple[list[Row], Record]:
     """Each source's row, with the verdict on it, and that record."""
     rows, channels = _summed(recipe, count, folder := out / "outcomes", resources)
@@ -121,6 +150,10 @@ def run_mission(
         verdict = {key: value for key, value in found.verdict.items() if key in ("score", "windows", "reason")}
         folder.write_json(file, {"verdict": verdict | {"track_snr": 0.0}, "sources": owners})
     stored = folder.read_json(file)
+    if estimate_fpr and stored["verdict"]["score"] is not None:
+        with runners(folder / key_of(recipe, count, identity_of(detector), "fits"), resources) as runner_for:
+            estimates = _estimates(recipe, rows, record, detector, estimate_fpr, runner_for)
+        rows = [row | estimates.get(index, {}) for index, row in enumerate(rows)]
     return [
         row | (stored["verdict"] | stored["sources"].get(str(index), {}) if row["status"] == INJECTED else {})
         for index, row in enumerate(rows)

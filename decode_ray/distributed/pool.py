@@ -16,8 +16,9 @@ from decode_ray.compute.device import has_cupy
 from decode_ray.compute.memory import keep_freed_memory
 from decode_ray.config.settings import Resources
 from decode_ray.console import say
-from decode_ray.distributed.capacity import actor_pool, shrunk
-from decode_ray.distributed.failures import explained, root_cause
+from decode_ray.distributed.capacity import YEAR_SAMPLES, actor_pool, shrunk
+from decode_ray.distributed.failures import OutOfMemoryError, explained, root_cause
+from decode_ray.errors import RunError
 
 _FRUITLESS_ROUNDS = 6
 
@@ -26,14 +27,33 @@ def _packed(value: Any) -> pa.Table:
     return pa.table({"value": [pickle.dumps(value)]})
 
 
+def settle_in(drivers_folder: str) -> None:
+    """What every actor does first."""
+    with contextlib.suppress(OSError):  # the settings may name files by paths that are relative to it
+        os.chdir(drivers_folder)
+    threadpoolctl.threadpool_limits(1)  # a matrix product's last bit depends on the number of threads
+    keep_freed_memory()
+
+
+def on_actors(
+    tasks: list[pa.Table], actor: type, arguments: tuple[Any, ...], workers: int, **options: Any
+) -> ray.data.Dataset:
+    """The Arrow batches that so many actors make of these tasks, each a table of one row. `options` are Ray's."""
+    return ray.data.from_blocks(tasks).map_batches(
+        actor,
+        fn_constructor_args=(*arguments, os.getcwd()),
+        batch_size=1,
+        batch_format="pyarrow",
+        compute=ray.data.ActorPoolStrategy(size=min(workers, len(tasks)), max_tasks_in_flight_per_actor=2),
+        **options,
+    )
+
+
 class _Actor:
     def __init__(self, factory: Callable[[], Callable[[Any], Any]], drivers_folder: str) -> None:
-        with contextlib.suppress(OSError):  # the settings may name files by paths that are relative to it
-            os.chdir(drivers_folder)
+        settle_in(drivers_folder)
         # Called on first use, so that a mistake in the settings comes back as a task's error and not as a dead actor.
         self._work = functools.cache(factory)
-        threadpoolctl.threadpool_limits(1)  # a matrix product's last bit depends on the number of threads
-        keep_freed_memory()
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         try:
@@ -53,17 +73,9 @@ def stream(
     An actor's death ends the stream with Ray's error. Ray's own retries would repeat a crash for ever, and wait for
     ever on a node that is gone.
     """
-    results = ray.data.from_blocks([_packed(task) for task in tasks]).map_batches(
-        _Actor,
-        fn_constructor_args=(factory, os.getcwd()),
-        batch_size=1,
-        batch_format="pyarrow",
-        compute=ray.data.ActorPoolStrategy(size=min(workers, len(tasks)), max_tasks_in_flight_per_actor=2),
-        num_cpus=1,
-        num_gpus=gpu_share,
-        max_restarts=0,
-        max_task_retries=0,
-    )
+    options = {"num_cpus": 1, "num_gpus": gpu_share, "max_restarts": 0, "max_task_retries": 0}
+    results = on_actors([_packed(task) for task in tasks], _Actor, (factory,), workers, **options)
+    batch: pa.Table
     for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
         for result in map(pickle.loads, batch["value"].to_pylist()):
             if isinstance(result, Exception):
@@ -71,18 +83,27 @@ def stream(
             yield result
 
 
-def restarting[T](attempt: Callable[[int, float], Iterator[T]], resources: Resources, what: str) -> Iterator[T]:
-    """What `attempt` yields, given a number of actors and each one's share of a GPU.
+def restarting[T](
+    attempt: Callable[[int, float], Iterator[T]], resources: Resources, what: str, samples: int
+) -> Iterator[T]:
+    """What `attempt` yields, given a number of actors and each one's share of a GPU, for records of so many samples.
 
     If an actor or a node dies, it is called again with the hardware that is left, and must skip the work that is done.
+    If memory runs out, it is called again with half as many actors.
     """
     fruitless = 0
     while True:
+        workers, gpu_share = actor_pool(resources, has_cupy(), samples)
         try:
-            for result in attempt(*actor_pool(resources, has_cupy())):
+            for result in attempt(workers, gpu_share):
                 fruitless = 0
                 yield result
             return
+        except (OutOfMemoryError, ray.exceptions.OutOfMemoryError) as error:
+            if workers == 1:
+                raise RunError(f"{what} ran out of memory with one actor: {root_cause(error)}") from error
+            say(f"Memory ran out, so the pool starts again with {workers // 2} actors in place of {workers}")
+            resources = resources.changed({"workers": workers // 2})
         except ray.exceptions.RayError as error:
             if (fruitless := fruitless + 1) >= _FRUITLESS_ROUNDS:
                 raise explained(error, what) from error
@@ -95,6 +116,7 @@ def persist(
     tasks: Sequence[Any],
     resources: Resources,
     may_use_gpus: bool = True,
+    samples: int = YEAR_SAMPLES,
 ) -> Iterator[Any]:
     """`stream` on all the hardware, through the deaths of actors. `factory` is told whether its actor has a GPU."""
     left = dict.fromkeys(tasks)
@@ -104,4 +126,4 @@ def persist(
             del left[task]
             yield task, result
 
-    return restarting(attempt, resources if may_use_gpus else resources.changed({"gpus": 0}), "a worker")
+    return restarting(attempt, resources if may_use_gpus else resources.changed({"gpus": 0}), "a worker", samples)

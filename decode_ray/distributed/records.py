@@ -38,7 +38,7 @@ def extend_calibration(folder: Folder, records: int, resources: Resources, trust
 
     with connected(resources), progress("Calibrating", len(wanted)) as show:
         try:
-            for task, results in persist(factory, tasks, resources, may_use_gpus=network.input in SEARCHES):
+            for task, results in persist(factory, tasks, resources, network.input in SEARCHES, recipe.sampling.samples):
                 for index, windows in zip(task, results, strict=True):  # one with no verdict is no false alarm
                     scores[index] = float(detector.score(np.array(windows)).max()) if windows else -np.inf
                 if time.monotonic() > saved_s + _SAVE_EVERY_S:

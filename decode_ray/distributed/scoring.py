@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import torch
 
+from decode_ray.compute.trial import gpu_fault
 from decode_ray.config.settings import Resources
 from decode_ray.console import progress
 from decode_ray.detection.detector import Detector
@@ -14,19 +15,18 @@ from decode_ray.distributed.capacity import Capacity, check_visible
 from decode_ray.distributed.connection import connected, has_cluster
 from decode_ray.distributed.pool import stream
 from decode_ray.errors import UserError
-from decode_ray.storage.dataset import MANIFEST, Dataset
+from decode_ray.storage.dataset import MANIFEST, Dataset, Reader
 from decode_ray.storage.detectors import pack, unpack
-from decode_ray.storage.folder import Folder
-from decode_ray.storage.shards import SCALARS, Shard, as_arrays, read_shard
+from decode_ray.storage.shards import SCALARS, Shard, as_arrays
 
 
 class _Scorer:
-    def __init__(self, packed: Any, folder: Folder, on_gpu: bool) -> None:
-        self._detector, self._folder = unpack(packed, "cuda" if on_gpu else "cpu"), folder
+    def __init__(self, packed: Any, read: Reader, on_gpu: bool) -> None:
+        self._detector, self._read = unpack(packed, "cuda" if on_gpu else "cpu"), read
 
     def __call__(self, shard: Shard) -> pa.Table:
         column = self._detector.card.network.column
-        rows = read_shard(self._folder, shard, [*SCALARS.names, column])
+        rows = self._read(shard, [*SCALARS.names, column])
         scores = self._detector.score(as_arrays(rows.select([column]))[column])
         return rows.drop_columns(column).append_column("score", pa.array(scores))
 
@@ -47,11 +47,14 @@ def score_split(detector: Detector, dataset: Dataset, split: str, resources: Res
         if (resources.gpus or 0) > torch.cuda.device_count():
             raise UserError(f"--gpus is {resources.gpus}, but this machine has {torch.cuda.device_count()}")
         on_gpu = torch.cuda.is_available() and resources.gpus != 0
-        return _gather(map(_Scorer(pack(detector), dataset.folder, on_gpu), shards), rows)
+        if on_gpu and (fault := gpu_fault("torch")):
+            raise UserError(fault)
+        return _gather(map(_Scorer(pack(detector), dataset.reader, on_gpu), shards), rows)
     with connected(resources):
         capacity = Capacity.now(resources)
         workers = resources.workers or capacity.gpus or min(capacity.cpus, 1 + rows // 2000)
         capacity.check(workers, "--workers", whole_gpus=True)
+        capacity.check_gpus("torch")
         check_visible(dataset.folder, MANIFEST)
-        factory = functools.partial(_Scorer, pack(detector), dataset.folder, capacity.gpus > 0)
+        factory = functools.partial(_Scorer, pack(detector), dataset.reader, capacity.gpus > 0)
         return _gather((part for _, part in stream(factory, shards, workers, min(capacity.gpus, 1))), rows)

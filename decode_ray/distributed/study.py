@@ -25,7 +25,7 @@ _RECORDED: dict[str, BaseDistribution] = {
     "blocks": IntDistribution(1, 16),
     "kernel_size": IntDistribution(2, 15),
     "hidden_size": IntDistribution(1, 1024, log=True),
-    "grid_length": IntDistribution(1024, 4096, log=True),
+    "grid_length": IntDistribution(256, 8192, log=True),
     "learning_rate": FloatDistribution(1e-12, 1, log=True),
     "dropout": FloatDistribution(0, 1),
 }
@@ -160,6 +160,9 @@ class Study:
         trial = self._open[number]
         trial.report(max([objective, *self._study.trials[number].intermediate_values.values()]), epoch)
         return may_stop and trial.should_prune()
+
+    def best_of(self, number: int) -> float:
+        return max(self._study.trials[number].intermediate_values.values())
 
     def close(self, number: int, state: str, objective: float | None = None) -> None:
         self._study.tell(self._open.pop(number), objective, next(key for key, name in _STATES.items() if name == state))

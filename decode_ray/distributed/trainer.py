@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -22,8 +22,10 @@ from decode_ray.compute.memory import keep_freed_memory
 from decode_ray.distributed import internals
 from decode_ray.distributed.connection import quieten
 from decode_ray.distributed.failures import explained
+from decode_ray.distributed.fresh import trainer_needs
 from decode_ray.distributed.job import CHECKPOINT, Job
-from decode_ray.storage.shards import Shard, as_arrays, read_shard
+from decode_ray.storage.model import DESCRIPTION
+from decode_ray.storage.shards import Shard, as_arrays
 
 _RESTARTS = 3
 _FAILURES: dict[str, Any] = {"max_failures": _RESTARTS, "controller_failure_limit": _RESTARTS}
@@ -67,9 +69,9 @@ def _work(config: dict[str, Job]) -> None:
     rank, workers = context.get_world_rank(), context.get_world_size()
     if workers > 1:
         _join(rank, workers, device)
-    share = ray.train.get_dataset_shard("train")
 
     def blocks(seed: int) -> Iterator[dict[str, Any]]:
+        share = ray.train.get_dataset_shard("train")
         return map(as_arrays, share.iter_batches(batch_size=None, batch_format="pyarrow"))
 
     for _ in config["job"].run(device, rank, workers, blocks):
@@ -79,10 +81,10 @@ def _work(config: dict[str, Job]) -> None:
 
 
 def _training_rows(job: Job) -> ray.data.Dataset:
-    folder, columns, shards = job.dataset.folder, job.columns, job.dataset.shards("train")
+    reader, columns, shards = job.dataset.reader, job.columns, job.dataset.shards("train")
 
     def read(batch: pa.Table) -> pa.Table:
-        return pa.concat_tables(read_shard(folder, Shard(**shard), columns) for shard in batch.to_pylist())
+        return pa.concat_tables(reader(Shard(**shard), columns) for shard in batch.to_pylist())
 
     groups = [shards[first : first + _SHARDS_PER_READ] for first in range(0, len(shards), _SHARDS_PER_READ)]
     names = ray.data.from_blocks([pa.Table.from_pylist([shard._asdict() for shard in group]) for group in groups])
@@ -92,27 +94,26 @@ def _training_rows(job: Job) -> ray.data.Dataset:
     )
 
 
-def run_on_workers(job: Job, workers: int, on_gpus: bool) -> Iterator[dict[str, float]]:
+def run_on_workers(job: Job, workers: int, on_gpus: bool) -> Generator[dict[str, float]]:
     """Yield each epoch once it is stored. Workers that die are replaced, and go on from the last checkpoint.
 
     Closing the generator ends the run.
     """
     quieten()
+    # Less than the cores that a worker uses, or Ray Data would have none left to read with.
+    needs = trainer_needs(on_gpus) if job.generators else {"CPU": max(0.6, job.threads - 1)}
     trainer = ray.train.torch.TorchTrainer(
         _work,
         train_loop_config={"job": job},
         torch_config=_OwnProcessGroup(),
-        # Less than the cores that a worker uses, or Ray Data would have none left to read with.
-        scaling_config=ray.train.ScalingConfig(
-            num_workers=workers, use_gpu=on_gpus, resources_per_worker={"CPU": max(0.6, job.threads - 1)}
-        ),
+        scaling_config=ray.train.ScalingConfig(num_workers=workers, use_gpu=on_gpus, resources_per_worker=needs),
         run_config=ray.train.RunConfig(
             name=f"ray-{uuid.uuid4().hex[:8]}",
             storage_path=job.out.path(CHECKPOINT),
             storage_filesystem=job.out.filesystem,
             failure_config=ray.train.FailureConfig(**_FAILURES),
         ),
-        datasets={"train": _training_rows(job)},
+        datasets=None if job.generators else {"train": _training_rows(job)},
     )
     outcome: concurrent.futures.Future[None] = concurrent.futures.Future()
 
@@ -128,6 +129,8 @@ def run_on_workers(job: Job, workers: int, on_gpus: bool) -> Iterator[dict[str, 
     try:
         while not finished:
             finished = bool(concurrent.futures.wait([outcome], timeout=0.5).done)
+            if finished and not outcome.exception():
+                job.out.wait_for(DESCRIPTION)
             history = job.history()
             yield from history[seen:]
             seen = max(seen, len(history))

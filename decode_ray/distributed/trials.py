@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from decode_ray.compute.device import get_device
+from decode_ray.config.physics import Source
 from decode_ray.config.settings import Recipe
 from decode_ray.config.user_code import Files
 from decode_ray.errors import NoVerdictError, SourceError
@@ -45,6 +46,7 @@ class Study(NamedTuple):
     files: Files | None = (
         None  # the banks and the code of a dataset's features; by default, those that the recipe names
     )
+    estimate_fpr: float | None = None  # at which each source's candidates are fitted too
 
 
 def is_detected(detector: "Detector", row: Row, fpr: float) -> bool:
@@ -64,6 +66,10 @@ def described(injection: Injection, signal: Signal, snr: float, snr_cut: float) 
     row = {"plunge_years": plunge_years(signal)} | listed(injection.member, INJECTED if snr >= snr_cut else FAINT)
     row.pop("redshift", None)  # the distance may have changed
     return row | injection.columns(snr, signal.unit / injection.signal.unit)
+
+
+def source_in(row: Row) -> Source:
+    return Source(**{name: row[name] for name in Source.model_fields})
 
 
 class Judged(NamedTuple):
@@ -131,12 +137,18 @@ class Trials:
         row = described(injection, signal, snr, 0 if study.redraws else study.recipe.snr_cut)
         if row["status"] == FAINT:
             return row | {"score": None}
-        verdict, candidates = judged(self._detector, record(), self._device)
-        return (
-            row
-            | verdict
-            | {"track_snr": snr * track_snr(injection.whitened, candidates[0][1] if candidates else [], start_s)}
-        )
+        verdict, candidates = judged(self._detector, whole := record(), self._device)
+        row |= verdict | {
+            "track_snr": snr * track_snr(injection.whitened, candidates[0][1] if candidates else [], start_s)
+        }
+        if study.estimate_fpr and is_detected(self._detector, row, study.estimate_fpr):
+            from decode_ray.inference.comparison import compared
+            from decode_ray.inference.sources import fit_sources
+
+            started_s = time.process_time()
+            for best in fit_sources(self._detector, whole, study.recipe.simulation, study.estimate_fpr, 1.0)[0][:1]:
+                row |= {"estimate_seconds": time.process_time() - started_s} | compared(best, source_in(row), signal)
+        return row
 
     def _row(self, name: str, with_signal: bool, index: int) -> Row:
         study = self._studies[name]

@@ -1,8 +1,9 @@
 """Runs a study's trials on Ray Tune."""
 
+import contextlib
 import dataclasses
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any
 
 import ray.tune
@@ -11,6 +12,7 @@ from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from decode_ray.compute.memory import keep_freed_memory
+from decode_ray.distributed.fresh import trainer_needs
 from decode_ray.distributed.job import CHECKPOINT, Job
 from decode_ray.distributed.study import Study, with_params
 from decode_ray.distributed.trainer import run_on_workers
@@ -29,15 +31,16 @@ def _trial(config: dict[str, Any], base: Job, workers: int, on_gpus: bool) -> No
     keep_freed_memory()
     job = trial_job(base, config["number"], config["params"])
     if job.out.has(DESCRIPTION):
-        records = iter(job.history())
+        records: Generator[dict[str, Any]] = (record for record in job.history())
     else:
         records = (
             run_on_workers(job, workers, on_gpus)
             if workers > 1
             else job.run(torch.device("cuda" if on_gpus else "cpu"))
         )
-    for record in records:
-        ray.tune.report(record)
+    with contextlib.closing(records):  # a trial that is stopped must end its generators
+        for record in records:
+            ray.tune.report(record)
 
 
 class _Coordinator:
@@ -52,7 +55,9 @@ class _Coordinator:
         number, params = self._study.next()
         job = trial_job(self._base, number, params)
         run = training_run(self._parent.tracker, job.out, job.card.model_dump(mode="json"), self._parent)
-        run.log_curves(job.history())
+        run.log_curves(history := job.history())
+        for record in history:  # the study is saved less often than a trial is
+            self._study.report(number, int(record["epoch"]), record["objective"], may_stop=False)
         self._open[trial_id] = number, job, run
         return {"number": number, "params": params}
 
@@ -65,10 +70,11 @@ class _Coordinator:
             self._stopped.add(trial_id)
         return trial_id not in self._stopped
 
-    def end(self, trial_id: str) -> None:
+    def end(self, trial_id: str, has_failed: bool) -> None:
+        """By Ray Tune's word, since a network disk may not show a trial's model for a minute."""
         number, job, run = self._open.pop(trial_id)
-        state = "stopped" if trial_id in self._stopped else "finished" if job.out.has(DESCRIPTION) else "failed"
-        objective = max(record["objective"] for record in job.history()) if state == "finished" else None
+        state = "stopped" if trial_id in self._stopped else "failed" if has_failed else "finished"
+        objective = self._study.best_of(number) if state == "finished" else None
         run.tag("decode_ray.state", state)
         run.end("FAILED" if state == "failed" else "FINISHED")
         self._study.close(number, state, objective)
@@ -96,7 +102,7 @@ class _StudySearcher(_Stateless, Searcher):
         return self._coordinator.start(trial_id)
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        self._coordinator.end(trial_id)
+        self._coordinator.end(trial_id, error)
 
 
 class _StudyScheduler(_Stateless, FIFOScheduler):
@@ -116,6 +122,8 @@ def run_trials(
     trainable = ray.tune.with_parameters(_trial, base=base, workers=workers, on_gpus=gpu_share > 0)
     # A trial with workers of its own only waits for them. Its process is not reused, so that stopping it ends them.
     needs = {"CPU": 0.01} if workers > 1 else {"CPU": base.threads, "GPU": gpu_share}
+    if base.generators and workers == 1:
+        needs = trainer_needs(gpu_share)
     tuner = ray.tune.Tuner(
         ray.tune.with_resources(trainable, ray.tune.PlacementGroupFactory([needs])),
         tune_config=ray.tune.TuneConfig(

@@ -1,5 +1,6 @@
 """One row of a dataset: a source, its signal, the noise around it, and their features."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from decode_ray.config.user_code import Files
 from decode_ray.errors import NoVerdictError, RunError, UserError
 from decode_ray.features.examination import features_of
 from decode_ray.features.sets import compute_inputs, current_files, input_shapes
-from decode_ray.features.sets.spectrum import relative_amplitude
+from decode_ray.features.sets.spectrum import grid_length, relative_amplitude
 from decode_ray.simulation.injection import Injection, Injector, sample_id, signals_among
 from decode_ray.simulation.noise import Noise
 
@@ -26,19 +27,23 @@ def has_signal(index: int, recipe: Recipe) -> bool:
 @dataclass
 class SampleMaker(Injector):
     files: Files | None = None  # the dataset's own banks and code; by default, those that the recipe names
+    columns: Collection[str] | None = None  # those that are wanted, so that no others need be made
 
     def __post_init__(self) -> None:
         super().__post_init__()
         files = current_files(self.recipe.features) if self.files is None else self.files
         self._preprocessing = self.recipe.preprocessing(files)
-        self._columns = list(input_shapes(self._preprocessing))
+        stored = input_shapes(self._preprocessing)
+        self._columns = [name for name in self.columns or stored if name in stored or grid_length(name)]
 
     def _in_ideal_noise(self, injection: Injection | None, rng: np.random.Generator) -> tuple[Columns, Columns]:
         """The features, and the source's columns. Whitened ideal noise is white, so it is drawn as such."""
-        white, source = white_noise(rng, self.recipe.sampling.samples, self.device), {}
+        source = injection.columns(injection.snr, injection.snr / injection.whitened.snr) if injection else {}
+        if not self._columns:
+            return {}, source
+        white = white_noise(rng, self.recipe.sampling.samples, self.device)
         if injection is not None:
             white += injection.whitened.series(injection.snr)
-            source = injection.columns(injection.snr, injection.snr / injection.whitened.snr)
         return compute_inputs(white, self._preprocessing, self._columns), source
 
     def _in_a_record(self, injection: Injection | None, rng: np.random.Generator) -> tuple[Columns, Columns]:
@@ -50,7 +55,9 @@ class SampleMaker(Injector):
         if injection is not None:
             signal, snr = injection.placed(noise)
             signals, source = signal.channels(), injection.columns(snr, signal.unit / injection.signal.unit)
-        window = condition(noise.record(signals), 0, self.recipe.sampling, "inspirals" in self._columns)
+        if not self._columns:
+            return {}, source
+        window = condition(noise.record(signals), 0, self.recipe.sampling, self.recipe.features.inspirals)
         return features_of(window, self._preprocessing, self._columns, self.device).features, source
 
     def row(self, split: str, index: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -66,6 +73,7 @@ class SampleMaker(Injector):
             raise UserError(f"disturbances: {row['sample_id']} cannot be conditioned: {error}") from None
         if injection is not None:
             row |= source | {"label": 1}
+        if injection is not None and "relative_amplitude" in (self.columns or row):
             row["relative_amplitude"] = relative_amplitude(
                 injection.whitened, row["snr"], self.recipe.features.welch_segment
             )

@@ -10,7 +10,9 @@ import numpy as np
 from decode_ray.config.physics import Source
 from decode_ray.features.inspirals import Curve
 from decode_ray.inference import steps
+from decode_ray.inference.inspiral import Inspiral
 from decode_ray.inference.labelling import Guess
+from decode_ray.inference.model import Model
 from decode_ray.inference.observed import Observed
 from decode_ray.inference.parameters import BOX, THETA, VIEW, source_of, unwrapped
 from decode_ray.inference.phasing import Phased
@@ -49,6 +51,16 @@ class Solution(NamedTuple):
         return bool((offsets**2 / np.diag(np.linalg.inv(self.precision))).max() < _SAME_MAXIMUM)
 
 
+def _untried(orbits: list[Phased], tried: list[Phased]) -> list[Phased]:
+    """The best orbit that is unlike those tried, and the few that come near it."""
+    new: list[Phased] = []
+    for orbit in sorted(orbits, key=lambda orbit: -orbit.evidence):
+        is_near = not new or orbit.evidence > new[0].evidence * (1 - _ORBIT_SHARE) - _ORBIT_LOSS
+        if is_near and not any((abs(orbit.orbit - one.orbit) < _SAME_ORBIT).all() for one in tried + new):
+            new.append(orbit)
+    return new[:_MOST_ORBITS]
+
+
 @dataclass
 class Fit:
     """What is known of one candidate so far. `run` fills it in, and may be stopped at any step."""
@@ -59,6 +71,7 @@ class Fit:
     ranges: np.ndarray = field(default_factory=lambda: ranges_of(None))
     solutions: list[Solution] = field(default_factory=list)  # the best, and then its rivals
     posterior: Chain | None = None
+    is_labelled: bool = False  # whether the ranges are those of its tracks
     is_finished: bool = False
 
     @property
@@ -76,6 +89,18 @@ class Fit:
     @property
     def converged(self) -> bool:
         return self.posterior is not None
+
+    @property
+    def statistic(self) -> float | None:
+        """The best solution's log Bayes factor against noise, up to a constant."""
+        return self.solutions[0].log_evidence if self.solutions else None
+
+    def loudest_harmonics(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Those of the best solution: times in seconds, rows (m, k, n), and each one's frequencies in hertz."""
+        values = self.solutions[0].values
+        model = Model(self.observed, values, self.reference_s, count, 0)
+        frequencies_hz = Inspiral(values, self.observed.tables).frequencies_hz(model.blocks.times_s)
+        return model.blocks.times_s, model.numbers, model.numbers @ frequencies_hz
 
     def source(self, values: np.ndarray) -> Source:
         return source_of(values, self.reference_s, self.observed.tables)
@@ -95,7 +120,9 @@ class Fit:
     def _starts(self, runner: Runner, observed: Observed, orbits: list[Phased]) -> list[tuple[float, np.ndarray]]:
         """The distinct maxima that these orbits lead to, best first."""
         results = runner(steps.maxima, observed, [(orbit, self.reference_s) for orbit in orbits])
-        found = [pair for values, heights in filter(None, results) for pair in zip(heights.tolist(), values, strict=True)]
+        found = [
+            pair for values, heights in filter(None, results) for pair in zip(heights.tolist(), values, strict=True)
+        ]
         starts: list[tuple[float, np.ndarray]] = []
         for height, values in sorted(found, key=lambda pair: -pair[0]):
             if all((abs(unwrapped(values, other) - other) / BOX.widths).max() > 0.05 for _, other in starts):
@@ -107,17 +134,15 @@ class Fit:
         self.reference_s = float(points.times_s[0, POINTS // 2])
         self.ranges, *columns = runner(steps.label, first, [(points, sum(_BATCHES))])[0] or [self.ranges]
         guesses = list(map(Guess._make, zip(*columns, strict=True)))
+        self.is_labelled = bool(guesses)
+        orbits: list[Phased] = []
         tried: list[Phased] = []
         highest = -math.inf
         for batch in np.split(np.arange(len(guesses)), np.cumsum(_BATCHES[:-1])):
             results = runner(steps.phase, first, [(points, guesses[i], self.reference_s) for i in batch])
-            known = len(tried)
-            for orbit in sorted(map(Phased._make, filter(None, results)), key=lambda orbit: -orbit.evidence):
-                least = max(one.evidence for one in [orbit, *tried]) * (1 - _ORBIT_SHARE) - _ORBIT_LOSS
-                is_new = not any((abs(orbit.orbit - one.orbit) < _SAME_ORBIT).all() for one in tried)
-                if is_new and orbit.evidence > least and len(tried) < known + _MOST_ORBITS:
-                    tried.append(orbit)
-            if not (starts := self._starts(runner, first, tried[known:])):
+            orbits += map(Phased._make, filter(None, results))
+            tried += (new := _untried(orbits, tried))
+            if not (starts := self._starts(runner, first, new)):
                 continue
             if starts[0][0] > highest + _FIRST_LOSS:  # so the noise is fitted afresh, and earlier fits cannot compete
                 self.observed, self.solutions = first.refitted(self.source(starts[0][1])), []
@@ -136,14 +161,20 @@ class Fit:
         owners = np.repeat(np.arange(len(weights)), counts)
         arguments = [(self.solutions[owner].values, self.reference_s, seed) for seed, owner in enumerate(owners)]
         results = runner(steps.chain, self.observed, arguments)
-        if not (chains := [(weights[i] / counts[i], Chain(*one)) for i, one in zip(owners, results, strict=True) if one]):
+        if not (
+            chains := [
+                (weights[i] / counts[i], Chain._make(one)) for i, one in zip(owners, results, strict=True) if one
+            ]
+        ):
             return
         shares = np.array([share for share, _ in chains]) / sum(share for share, _ in chains)
         rng, parts = np.random.default_rng(0), []
         for share, (_, one) in zip(shares, chains, strict=True):
             parts.append(rng.permutation(np.column_stack(one[:2]))[: round(share * _SAMPLES)])
         drawn = rng.permutation(np.concatenate(parts))
-        effective = 1 / sum(share**2 / min(one.effective, len(one.samples)) for share, (_, one) in zip(shares, chains, strict=True))
+        effective = 1 / sum(
+            share**2 / min(one.effective, len(one.samples)) for share, (_, one) in zip(shares, chains, strict=True)
+        )
         self.posterior = Chain(unwrapped(drawn[:, :-1], self.solutions[0].values), drawn[:, -1], float(effective))
 
     def run(self, runner: Runner = steps.in_turn) -> None:

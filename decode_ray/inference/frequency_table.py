@@ -54,7 +54,7 @@ def _column(spin: float, e: float, x: float, tables: Tables) -> np.ndarray:
 def frequency_table(tables: Tables) -> np.ndarray:
     """(spin, eccentricity, inclination, time, 4). It takes three seconds."""
     places = np.array(list(itertools.product(*map(range, NODES))))
-    return np.array([_column(*shape, tables) for shape in shapes(places).tolist()]).reshape(*NODES, TIMES, 4)
+    return np.array([_column(a, e, x, tables) for a, e, x in shapes(places).tolist()]).reshape(*NODES, TIMES, 4)
 
 
 @scalar

@@ -15,7 +15,15 @@ from decode_ray.physics.noise import mean_response
 
 DEGREES = 6  # l from 2 to 7
 _MOST_M, _KNOTS, _CHOOSING_KNOTS = 6, 20, 10
-_EVERY = np.array([(m, k, n) for k in range(7) for m in range(-_MOST_M, _MOST_M + 1) for n in range(-6, 100) if abs(m) <= max(k + 1, 2)])
+_EVERY = np.array(
+    [
+        (m, k, n)
+        for k in range(7)
+        for m in range(-_MOST_M, _MOST_M + 1)
+        for n in range(-6, 100)
+        if abs(m) <= max(k + 1, 2)
+    ]
+)
 _ROUNDEST, _FLATTEST = 0.02, 0.99  # e and |x|. Beyond them, the side bands that would tell a fit so are still wanted.
 _NUDGE, _CLEARANCE = 3e-4, 0.01  # the second is added to p, so that no nudge crosses the separatrix
 _ANY_VIEW = 0.1  # the weight of the mean over all lines of sight, when one is known
@@ -25,8 +33,12 @@ _ANY_VIEW = 0.1  # the weight of the mean over all lines of sight, when one is k
 def _view_series() -> np.ndarray:
     """(order, l, m): the Fourier series in θ of the spin-weighted spherical harmonics."""
     angles, most = np.linspace(0, 2 * np.pi, 2 * DEGREES + 4, endpoint=False), DEGREES + 1
-    values = [[np.pad(spherical_harmonics(degree, theta), most - degree) for degree in range(2, most + 1)] for theta in angles]
-    return np.fft.rfft(values, axis=0, norm="forward")[: most + 1] * np.minimum(np.arange(1, most + 2), 2)[:, None, None]
+    values = [
+        [np.pad(spherical_harmonics(degree, theta), most - degree) for degree in range(2, most + 1)] for theta in angles
+    ]
+    return (
+        np.fft.rfft(values, axis=0, norm="forward")[: most + 1] * np.minimum(np.arange(1, most + 2), 2)[:, None, None]
+    )
 
 
 class Views:
@@ -41,7 +53,9 @@ class Views:
     def __call__(self, theta: float) -> np.ndarray:
         """(2, l, harmonic), for this angle between the spin and the wave."""
         angles = np.arange(DEGREES + 2) * theta
-        return (np.concatenate([np.cos(angles), np.sin(angles)], dtype=np.float32) @ self._series).reshape(2, DEGREES, -1)
+        return (np.concatenate([np.cos(angles), np.sin(angles)], dtype=np.float32) @ self._series).reshape(
+            2, DEGREES, -1
+        )
 
 
 class Knots(NamedTuple):
@@ -73,7 +87,9 @@ def _audibility(observed: Observed, times_s: np.ndarray, frequencies_hz: np.ndar
     """(time, harmonic): the whitened power of a wave, averaged over the sky, up to a constant."""
     grid_hz = np.geomspace(1e-5, observed.simulation.sampling.nyquist_hz, 200)
     gains = (abs(observed.gain(times_s[:, None], grid_hz[None])) ** 2).sum(axis=(-2, -1))
-    heard = np.broadcast_to(gains * mean_response(grid_hz, observed.simulation.instrument), (len(times_s), len(grid_hz)))
+    heard = np.broadcast_to(
+        gains * mean_response(grid_hz, observed.simulation.instrument), (len(times_s), len(grid_hz))
+    )
     return np.array([np.interp(hz, grid_hz, row, 0, 0) for hz, row in zip(frequencies_hz, heard, strict=True)])
 
 
@@ -94,7 +110,9 @@ def loudest(
     return _EVERY[order], shares[order]
 
 
-def profiles(observed: Observed, inspiral: Inspiral, blocks: Blocks, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def profiles(
+    observed: Observed, inspiral: Inspiral, blocks: Blocks, numbers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """(block, harmonic): how each one's loudest multipole changes, and that as the mean antenna hears it."""
     knots = knots_of(blocks)
     amplitudes = amplitudes_of(observed, inspiral.orbits(knots.times_s), numbers)

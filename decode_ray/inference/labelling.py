@@ -50,7 +50,9 @@ class Trials(NamedTuple):
         total = np.exp(self.states[:, LOG_MASS].clip(-10, 10)) / SUN_MASS_S
         ratio = np.exp((self.states[:, LOG_MASS] + self.states[:, LOG_RATE]).clip(-30, np.log(0.2)))
         compact = total * 2 * ratio / (1 + np.sqrt(1 - 4 * ratio))
-        orbits = np.column_stack([np.log(total - compact), np.log(compact), shapes(self.states[:, :3]), self.states[:, PLUNGE]])
+        orbits = np.column_stack(
+            [np.log(total - compact), np.log(compact), shapes(self.states[:, :3]), self.states[:, PLUNGE]]
+        )
         return np.asarray(orbits.clip(inspiral.LOWEST, inspiral.HIGHEST))
 
 
@@ -62,7 +64,9 @@ class Guess(NamedTuple):
     evidence: float  # of its labelling, beside that of the best
 
 
-def _fitted(table: np.ndarray, points: TrackPoints, labels: np.ndarray, anchors: np.ndarray, states: np.ndarray, rounds: int) -> Trials:
+def _fitted(
+    table: np.ndarray, points: TrackPoints, labels: np.ndarray, anchors: np.ndarray, states: np.ndarray, rounds: int
+) -> Trials:
     """With the prior of the masses and the eccentricity in their evidence, best first."""
     trials = Trials(labels, anchors, states, *fit(table, points, labels, anchors, states, rounds))
     trials = trials.taken(np.isfinite(trials.evidence) & np.isfinite(states).all(axis=1))
@@ -111,6 +115,12 @@ def best_guesses(trials: Trials, count: int) -> list[Guess]:
             others.append(row)
     orbits, total = trials.orbits, logsumexp(trials.evidence)
     return [
-        Guess(orbits[row], trials.states[row, SKY:], trials.labels[row], trials.misfits[row].reshape(-1, POINTS), score - total)
+        Guess(
+            orbits[row],
+            trials.states[row, SKY:],
+            trials.labels[row],
+            trials.misfits[row].reshape(-1, POINTS),
+            score - total,
+        )
         for score, row in sorted(ranked, reverse=True)[:count]
     ]

@@ -34,14 +34,18 @@ def _seen(table: np.ndarray, shifts: np.ndarray, views: np.ndarray) -> np.ndarra
             for part in range(2):
                 terms, left, right = table[knot, degree, part], seen[knot, 0, part], seen[knot, 1, part]
                 for j in range(terms.shape[1]):
-                    amplitude = terms[0, j] + by_a * terms[1, j] + by_p * terms[2, j] + by_e * terms[3, j] + by_x * terms[4, j]
+                    amplitude = (
+                        terms[0, j] + by_a * terms[1, j] + by_p * terms[2, j] + by_e * terms[3, j] + by_x * terms[4, j]
+                    )
                     left[j] += amplitude * one[j]
                     right[j] += amplitude * other[j]
     return seen
 
 
 @vectorised
-def _heard(seen: np.ndarray, antenna: np.ndarray, gain: np.ndarray, numbers: np.ndarray, turns: np.ndarray, twice: np.ndarray) -> np.ndarray:
+def _heard(
+    seen: np.ndarray, antenna: np.ndarray, gain: np.ndarray, numbers: np.ndarray, turns: np.ndarray, twice: np.ndarray
+) -> np.ndarray:
     """(block, 4, harmonic). Each array holds real and imaginary parts in turn along its second axis."""
     signal, cos, sin = np.empty(seen.shape, np.float32), twice[0], twice[1]
     for block in range(len(seen)):
@@ -84,7 +88,9 @@ def block_count(observed: Observed, inspiral: Inspiral) -> int:
 class Antenna:
     """What the constellation and the whitening make of h₊ and h× along these harmonics, from any place in the sky."""
 
-    def __init__(self, observed: Observed, inspiral: Inspiral, blocks: Blocks, numbers: np.ndarray, unit: float) -> None:
+    def __init__(
+        self, observed: Observed, inspiral: Inspiral, blocks: Blocks, numbers: np.ndarray, unit: float
+    ) -> None:
         frequencies_hz = (numbers @ inspiral.frequencies_hz(blocks.times_s)).T
         self._response, self._nodes = observed.response, observed.response.between_nodes(blocks.times_s)
         spectra = observed.response.delay_spectra(frequencies_hz.clip(0, observed.simulation.sampling.nyquist_hz))
@@ -100,7 +106,9 @@ class Antenna:
 
     def circular(self, theta_s: float, phi_s: float) -> np.ndarray:
         """(block, A or E, polarisation, harmonic) complex: the whitened response to the two circular polarisations."""
-        response, gain = (as_complex(parts).reshape(len(parts), 2, 2, -1) for parts in (self(theta_s, phi_s), self.gain))
+        response, gain = (
+            as_complex(parts).reshape(len(parts), 2, 2, -1) for parts in (self(theta_s, phi_s), self.gain)
+        )
         plus, cross = np.moveaxis(gain[:, :, :1] * response[:, None, 0] + gain[:, :, 1:] * response[:, None, 1], 2, 0)
         return np.stack([plus - 1j * cross, plus + 1j * cross], 2)
 
@@ -133,7 +141,9 @@ class Model:
         """(block, 4, harmonic): the real and imaginary parts of A and of E, with its own phases or with these."""
         orbit = Inspiral(values, self._tables)
         shifts = (orbit.orbits(self._knots_s) - self._orbits).astype(np.float32)
-        seen = _seen(self._table, shifts, self._views(values[VIEW]) * (strain_unit(orbit, values[DISTANCE]) / self._unit))
+        seen = _seen(
+            self._table, shifts, self._views(values[VIEW]) * (strain_unit(orbit, values[DISTANCE]) / self._unit)
+        )
         seen = (self._to_blocks @ seen.reshape(len(seen), -1)).reshape(len(self._to_blocks), 4, -1)
         turns = (self.phases(values, orbit) if phases is None else phases) / math.tau % 1
         twice = np.array([math.cos(2 * values[POLARISATION]), math.sin(2 * values[POLARISATION])], np.float32)

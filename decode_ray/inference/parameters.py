@@ -15,7 +15,17 @@ from decode_ray.physics.kerr.tables import Tables
 from decode_ray.physics.kerr.view import View, angles_of, view_of
 from decode_ray.physics.waveforms.kerr import trajectory
 
-NAMES = (*inspiral.NAMES, "theta_s", "phi_s", "view", "polarisation", "log_distance", "nodal_phase", "polar_phase", "radial_phase")
+NAMES = (
+    *inspiral.NAMES,
+    "theta_s",
+    "phi_s",
+    "view",
+    "polarisation",
+    "log_distance",
+    "nodal_phase",
+    "polar_phase",
+    "radial_phase",
+)
 THETA, PHI, VIEW, POLARISATION, DISTANCE, PHASE = range(6, 12)
 
 _POLAR = 1e-3, math.pi - 1e-3
@@ -23,7 +33,12 @@ _FREE = -math.inf, math.inf
 _PERIODS = np.pi * np.array([0] * 7 + [2, 0, 1, 0, 2, 2, 2])
 _LOWEST, _HIGHEST = np.array([_POLAR, _FREE, _POLAR, _FREE, (-20, 10), _FREE, _FREE, _FREE]).T
 _WIDTHS = np.array([0.15, 0.15, 0.12, 0.03, 0.2, 3e6, 0.7, 1, 0.7, 1, 1, 1.5, 1.5, 1.5])
-BOX = Box(np.append(inspiral.LOWEST, _LOWEST), np.append(inspiral.HIGHEST, _HIGHEST), np.append(inspiral.STEPS, [1e-6] * 8), _WIDTHS)
+BOX = Box(
+    np.append(inspiral.LOWEST, _LOWEST),
+    np.append(inspiral.HIGHEST, _HIGHEST),
+    np.append(inspiral.STEPS, [1e-6] * 8),
+    _WIDTHS,
+)
 
 
 def source_of(values: np.ndarray, reference_s: float, tables: Tables) -> Source:

@@ -3,11 +3,11 @@
 Each harmonic's amplitude and phase are free in each segment, so nothing need be known of the source's angles.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from decode_ray.conditioning.covariance import gaussian_sigmas
 from decode_ray.inference import harmonics, inspiral
 from decode_ray.inference.blocks import Blocks
 from decode_ray.inference.inspiral import Inspiral
@@ -25,9 +25,9 @@ _WITH_SKY = ORBIT.joined(Box(*np.outer([-1.2, 1.2, 1e-3, 0.6], np.ones(2))))
 
 _BLOCKS, _HARMONICS, _LEFT_OUT = 256, 32, 0.03
 _SEGMENTS = (64, 32, 16, 8), (16, 8), (8,)  # in each pass over the data
+_BEYOND = 2e-3
 _LOOSER = 2.0  # than the tracks' errors say
-_DRAWS, _CLIMBED = 3000, 6
-_LOCKED_SIGMAS, _MOST_OVERLAP = 4.0, 0.15
+_DRAWS, _MOST_OVERLAP = 3000, 0.15
 
 
 class Phased(NamedTuple):
@@ -35,6 +35,12 @@ class Phased(NamedTuple):
     direction: np.ndarray  # of the wave, along the ecliptic's x and y
     spread: np.ndarray  # (8, 8): a square root of the covariance that the tracks alone leave those two
     evidence: float  # the log Bayes factor against noise, with free amplitudes in segments
+
+
+def within(values: np.ndarray, spread: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """What tells which rows of changes keep this orbit within its range, or very nearly."""
+    low, high = ORBIT.lowest - values[:6] - _BEYOND * ORBIT.widths, ORBIT.highest - values[:6] + _BEYOND * ORBIT.widths
+    return lambda changes: (((moves := changes @ spread[:6].T) > low) & (moves < high)).all(axis=1)
 
 
 def _fit_tracks(observed: Observed, points: TrackPoints, guess: Guess) -> tuple[np.ndarray, np.ndarray]:
@@ -62,66 +68,66 @@ class _Pass:
         self.numbers, self.shares = harmonics.loudest(observed, orbit, self._blocks, _HARMONICS, _LEFT_OUT)
         self._profiles = harmonics.profiles(observed, orbit, self._blocks, self.numbers)[1].T
         self._profiles /= np.linalg.norm(self._profiles, axis=1, keepdims=True) + 1e-300
-        self._keep_distinct(self.numbers @ orbit.frequencies_hz(self._blocks.times_s))
+        self._frequencies_hz = orbit.frequencies_hz(self._blocks.times_s)
+        owners = self._owners(self._frequencies_hz)
+        kept, shares = np.unique(owners), np.bincount(owners, self.shares)
+        self.numbers, self.shares, self._profiles = self.numbers[kept], shares[kept], self._profiles[kept]
         self._sums = self._blocks.sums(observed.window.white, observed.window.weight, self.numbers).T
         self._slopes = slopes(self._phases, values, _WITH_SKY)[1] / _WITH_SKY.widths @ spread
 
-    def _keep_distinct(self, frequencies_hz: np.ndarray) -> None:
-        """Harmonics that a segment cannot tell apart, as those of a slow spin are, would count the same data twice."""
-        segments_s = np.gradient(self._blocks.times_s) * _BLOCKS / _SEGMENTS[-1][-1]
-        together = np.sinc((frequencies_hz[:, None] - frequencies_hz) * segments_s) ** 2
-        overlaps, kept = np.einsum("ijb,ib,jb->ij", together, abs(self._profiles), abs(self._profiles)), [0]
+    def _owners(self, frequencies_hz: np.ndarray) -> np.ndarray:
+        """Each harmonic, or else a louder one that a segment cannot tell it from, as happens around a slow spin.
+
+        The two would count the same data twice.
+        """
+        segments_s, own_hz = (
+            np.gradient(self._blocks.times_s) * _BLOCKS / _SEGMENTS[-1][-1],
+            self.numbers @ frequencies_hz,
+        )
+        together = np.sinc((own_hz[:, None] - own_hz) * segments_s) ** 2
+        overlaps = np.einsum("ijb,ib,jb->ij", together, abs(self._profiles), abs(self._profiles))
+        owners = np.arange(len(overlaps))
         for j in range(1, len(overlaps)):
-            if overlaps[j, kept].sum() < _MOST_OVERLAP:
-                kept.append(j)
-            else:
-                self.shares[kept[overlaps[j, kept].argmax()]] += self.shares[j]
-        self.numbers, self.shares, self._profiles = self.numbers[kept], self.shares[kept], self._profiles[kept]
+            if overlaps[j, (kept := np.unique(owners[:j]))].sum() > _MOST_OVERLAP:
+                owners[j] = kept[overlaps[j, kept].argmax()]
+        return owners
 
     def _phases(self, values: np.ndarray) -> np.ndarray:
         return self._blocks.phases_of(Inspiral(values, self._observed.tables), np.append(values[6:8], 0))
 
-    def best(self, snr: float, start: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, float, np.ndarray]:
-        """The best change in so many segments, its evidence, and each harmonic's SNR² there.
-
-        The trials spread as far as those harmonics allow that stand out already, so they may bring in others.
-        """
+    def best(self, snr: float, start: np.ndarray, count: int) -> tuple[np.ndarray, float, np.ndarray]:
+        """The best change in so many segments, its evidence, and each harmonic's SNR² there."""
         weights = abs(self._profiles) ** 2
         held = weights.reshape(len(weights), count, -1).sum(axis=2) + 1e-12
         expected = snr**2 * self.shares[:, None] * held / 4  # in one channel of a segment, over the noise
         gains = expected / (1 + expected)
         terms = self._sums * (self._profiles.conj() * np.repeat(np.sqrt(gains / held), _BLOCKS // count, 1))[:, None]
         segments = Segments(terms, weights, self.numbers, self._slopes, count)
-
-        def excess(change: np.ndarray) -> np.ndarray:
-            powers = segments.powers(change[None])[0] + 1e-30
-            dof = 2 * gains.sum(axis=1) ** 2 / (gains**2).sum(axis=1)
-            is_locked = gaussian_sigmas(powers.sum(axis=1) / (4 * gains.sum(axis=1)), dof) > _LOCKED_SIGMAS
-            return np.asarray((powers - 4 * gains).clip(0) * is_locked[:, None])
-
-        start = segments.climb(start[None], 3)[0][0]
-        sizes, axes = np.linalg.eigh(segments.precision(excess(start)))
-        trials = start + rng.standard_normal((_DRAWS, len(start))) * np.minimum(2 / np.sqrt(sizes.clip(1)), 1) @ axes.T
-        changes, scores = segments.climb(np.vstack([start, trials[np.argsort(-segments.scores(trials))[:_CLIMBED]]]), 6)
-        change = changes[scores.argmax()]
-        return change, float(scores.max() - 2 * np.log1p(expected).sum()), (excess(change) / gains.clip(0.2)).sum(axis=1)
+        change = segments.best(start, gains, _DRAWS, within(self._values, self._spread))
+        shifts_hz = np.gradient(self._slopes @ change, axis=1) / np.gradient(self._blocks.times_s).clip(1) / (2 * np.pi)
+        counts = self._owners(self._frequencies_hz + shifts_hz) == np.arange(len(gains))
+        evidence = (segments.powers(change[None])[0] / 2 - 2 * np.log1p(expected))[counts].sum() - change @ change / 2
+        return change, float(evidence), (segments.excess(change, gains) / gains.clip(0.2)).sum(axis=1)
 
     def moved(self, change: np.ndarray, powers: np.ndarray) -> np.ndarray:
         """The orbit that has the phases of this change, where the harmonics have these powers."""
         weights = abs(self._profiles) ** 2 * (powers + 0.1 * powers.sum() * self.shares + 1e-3)[:, None]
         metric = np.einsum("jb,ji,jk->bik", weights, self.numbers, self.numbers)
-        wanted, start = self._blocks.phases + self._slopes @ change, np.append(self._values + self._spread @ change, [0] * 3)
+        wanted, start = (
+            self._blocks.phases + self._slopes @ change,
+            np.append(self._values + self._spread @ change, [0] * 3),
+        )
         box = _WITH_SKY.joined(PHASES)
         return with_phases(lambda values: self._phases(values) + values[8:, None], wanted, metric, start, box)[:8]
 
 
 def follow_phases(observed: Observed, points: TrackPoints, guess: Guess, reference_s: float) -> Phased:
     values, spread = _fit_tracks(observed, points, guess)
-    rng, evidence = np.random.default_rng(0), -np.inf
+    evidence = -np.inf
     snr = 1.3 * float(np.linalg.norm(points.snrs)) + 5  # the search finds about half of SNR²
     for counts in _SEGMENTS:
         one, change = _Pass(observed, values, spread, reference_s), np.zeros(len(values))
         for count in counts:
-            change, evidence, powers = one.best(snr, change, count, rng)
+            change, evidence, powers = one.best(snr, change, count)
         values = one.moved(change, powers)
     return Phased(values[:6], values[6:], spread, evidence)

@@ -41,14 +41,18 @@ class _Coordinates:
         signal, _, slopes = model.linearised(best.values)
         slopes, here = slopes @ root, model.phases(best.values)
         pulls = np.einsum("bik,kbu->ibu", phase_metric(signal, model.numbers), slopes[..., _SOFT:])
-        pulls = pulls @ np.linalg.inv(np.tensordot(pulls, slopes[..., _SOFT:], [(0, 1), (0, 1)]) + 0.01 * np.eye(pulls.shape[2]))
+        pulls = pulls @ np.linalg.inv(
+            np.tensordot(pulls, slopes[..., _SOFT:], ((0, 1), (0, 1))) + 0.01 * np.eye(pulls.shape[2])
+        )
         softs, shifts = [np.zeros(_SOFT)], [np.zeros(len(root) - _SOFT)]
         for soft in 1.5 * rng.standard_normal((_BENDING_DRAWS, _SOFT)):
             shift = shifts[0]
             for _ in range(4):
                 if not np.isfinite(likelihood.log_prior(values := self._centre + self._root @ np.append(soft, shift))):
                     break
-                shift = shift - np.tensordot(model.phases(values) - here - slopes @ np.append(soft, 0 * shift), pulls, 2)
+                shift = shift - np.tensordot(
+                    model.phases(values) - here - slopes @ np.append(soft, 0 * shift), pulls, 2
+                )
             else:
                 softs, shifts = [*softs, soft], [*shifts, shift]
         self._cubic = np.linalg.lstsq((np.array(softs)[:, None] ** _POWERS).prod(axis=2), np.array(shifts), 1e-3)[0]
@@ -62,7 +66,11 @@ def _moves(centre: np.ndarray, root: np.ndarray) -> list[tuple[emcee.moves.Move,
     """Independent draws about `centre`, which cross a Gaussian posterior at once, and moves that suit any other."""
 
     def log_density(points: np.ndarray) -> np.ndarray:
-        return -(_TAILS + len(centre)) / 2 * np.log1p((np.linalg.solve(root, (points - centre).T) ** 2).sum(axis=0) / _TAILS)
+        return (
+            -(_TAILS + len(centre))
+            / 2
+            * np.log1p((np.linalg.solve(root, (points - centre).T) ** 2).sum(axis=0) / _TAILS)
+        )
 
     def propose(points: np.ndarray, random: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
         draws = random.standard_normal(points.shape) / np.sqrt(random.chisquare(_TAILS, (len(points), 1)) / _TAILS)

@@ -15,17 +15,17 @@ from decode_ray.features.inspirals.subtraction import Heterodyne
 from decode_ray.inference.likelihood import Likelihood
 from decode_ray.inference.observed import Observed
 
-_MOST_SIGMAS = 4.0
+_MOST_SIGMAS = 3.3  # noise passes it in under one fit in a hundred
 _POWER_PER_PIECE, _MOST_PIECES = 30.0, 16
 _TOLERANCE = 1e-3  # of SNR², which errors in the fitted noise may leave
 _SURE_EVIDENCE, _MOST_LEFT, _MOST_SHARE_LEFT = 8.0, 50.0, 0.1  # of a track, in SNR²
-_LEAST_FURTHER = 80.0  # the SNR² of all harmonics but the loudest. One track alone fits many sources.
+_LEAST_SUPPORT = 25.0  # Two tracks fit many sources, and a fit that is wrong finds about 15 in noise.
 
 
 class Residuals(NamedTuple):
     sigmas: float  # by which the residual along the fit's harmonics exceeds noise
     tracks_left: int  # of the search's, that the fit does not account for
-    further_snr: float  # of the fit's harmonics other than the loudest
+    support: float  # the log-likelihood ratio of the fit's harmonics other than the best two
 
     @property
     def fault(self) -> str | None:
@@ -33,8 +33,8 @@ class Residuals(NamedTuple):
             return f"it leaves {self.tracks_left} of the candidate's tracks in the residual"
         if self.sigmas > _MOST_SIGMAS:
             return f"the residual along its harmonics exceeds noise by {self.sigmas:.1f} sigma"
-        if self.further_snr**2 < _LEAST_FURTHER:
-            return "it rests on one harmonic, which other sources have too"
+        if self.support < _LEAST_SUPPORT:
+            return "it rests on one or two harmonics, which other sources have too"
         return None
 
 
@@ -75,5 +75,5 @@ def residuals_of(observed: Observed, likelihood: Likelihood, tracks: Sequence[Cu
     """Of the source that the likelihood starts from."""
     signal = likelihood.model.signal(likelihood.start)
     residual = observed.window.white - observed.whitened(observed.signal(likelihood.source(likelihood.start)))
-    further = likelihood.snr**2 - (abs(signal) ** 2).sum(axis=(0, 1)).max()
-    return Residuals(_sigmas(signal, likelihood.residual), _tracks_left(observed, residual, tracks), max(further, 0) ** 0.5)
+    support = np.sort((signal.conj() * (likelihood.sums - signal / 2)).real.sum(axis=(0, 1)))[:-2].sum()
+    return Residuals(_sigmas(signal, likelihood.residual), _tracks_left(observed, residual, tracks), float(support))

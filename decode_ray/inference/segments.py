@@ -1,9 +1,14 @@
 """The power of harmonics in segments, each with a free amplitude and phase, as a function of small changes of orbit."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from decode_ray.compute.caching import vectorised
 from decode_ray.compute.kernels import cos_sin, f32
+from decode_ray.conditioning.covariance import gaussian_sigmas
+
+_LEAST_SIGMAS, _WIDER, _CLIMBED = 4.0, 2.0, 12
 
 
 @vectorised
@@ -37,14 +42,16 @@ class Segments:
     """Half the power is a log-likelihood ratio. The changes u have a standard normal prior.
 
     Args:
-        terms: (..., harmonic, 2, block): the data times their template's conjugate. A segment's sum is a matched filter.
+        terms: (..., harmonic, 2, block): the data times their template's conjugate. A segment's sum is its SNR.
         weights: (harmonic, block): the template's power.
         numbers: (harmonic, 3).
         slopes: (3, block, u): the radians by which each change moves the three phases.
         count: The number of segments, a power of two.
     """
 
-    def __init__(self, terms: np.ndarray, weights: np.ndarray, numbers: np.ndarray, slopes: np.ndarray, count: int) -> None:
+    def __init__(
+        self, terms: np.ndarray, weights: np.ndarray, numbers: np.ndarray, slopes: np.ndarray, count: int
+    ) -> None:
         self._terms, self._numbers, self._slopes, self._count = terms.astype(np.complex64), numbers, slopes, count
         weights = weights.reshape(len(numbers), count, -1, 1) + 1e-12 * weights.max()
         weights = weights / weights.sum(axis=2, keepdims=True)
@@ -85,3 +92,26 @@ class Segments:
             precision = self.precision((abs(sums[..., 0]) ** 2).sum(axis=2))
             changes = changes + np.linalg.solve(precision, gradient[..., None])[..., 0]
         return changes, (self.powers(changes).sum(axis=(1, 2)) - (changes**2).sum(axis=1)) / 2
+
+    def excess(self, change: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        """(harmonic, segment): the power above noise, of those that stand out. `gains` are the terms' noise powers."""
+        powers, dof = self.powers(change[None])[0], 2 * gains.sum(axis=1) ** 2 / (gains**2).sum(axis=1)
+        stands_out = gaussian_sigmas(powers.sum(axis=1) / (4 * gains.sum(axis=1)), dof) > _LEAST_SIGMAS
+        return np.asarray((powers - 4 * gains).clip(0) * stands_out[:, None])
+
+    def best(
+        self, start: np.ndarray, gains: np.ndarray, draws: int, is_allowed: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """The best change.
+
+        The trials spread as far as those harmonics allow that stand out already, so they may bring in others.
+        """
+        start = climbed[0] if is_allowed(climbed := self.climb(start[None], 3)[0])[0] else start
+        sizes, axes = np.linalg.eigh(self.precision(self.excess(start, gains)))
+        spread = np.minimum(_WIDER / np.sqrt(sizes.clip(1)), 1)
+        trials = start + np.random.default_rng(self._count).standard_normal((draws, len(start))) * spread @ axes.T
+        trials = np.vstack([start, trials[is_allowed(trials)]])
+        trials = np.vstack([start, trials[np.argsort(-self.scores(trials))[:_CLIMBED]]])
+        climbed = self.climb(trials, 6)[0]
+        changes, scores = self.climb(np.where(is_allowed(climbed)[:, None], climbed, trials), 0)
+        return np.asarray(changes[scores.argmax()])

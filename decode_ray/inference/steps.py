@@ -80,7 +80,13 @@ def polish(observed: Observed, values: np.ndarray, reference_s: float, tracks: S
         if likelihood.maximum.log_likelihood < likelihood(values) + _POLISHED or not rounds_left:
             break
         values = likelihood.maximum.values
-    return values, likelihood(values), likelihood.maximum.precision, likelihood.snr, residuals_of(observed, likelihood, tracks)
+    return (
+        values,
+        likelihood(values),
+        likelihood.maximum.precision,
+        likelihood.snr,
+        residuals_of(observed, likelihood, tracks),
+    )
 
 
 def chain(observed: Observed, values: np.ndarray, reference_s: float, seed: int) -> Sequence[Any]:

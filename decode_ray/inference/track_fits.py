@@ -30,7 +30,8 @@ WIDTHS = np.array([0.7, 0.7, 0.7, 0.7, 1.5, 3e7, 0.6, 0.6])  # of that prior
 UNEXPLAINED = -1  # the k of a track that is given no label
 _TRIED = np.array([1, 4, 7])  # the points by which a new track's labels are judged
 _LOG_SHARES = np.array([-3.5, -3.5, 0, -1.5, -3, -4.5])  # of the tracks that have each k
-_MOST_N = 70
+_MOST_N, _LONG_BEFORE = 70, 40  # the second is one of the table's times
+_MIDDLE, _END = POINTS // 2, POINTS - 2
 _LOG_RANGE = math.log(0.9)  # of the eccentricity, with room for the table's straight lines
 
 
@@ -48,7 +49,7 @@ def log_label_prior(m: int, k: int, n: int, e: float, x: float, radial: float) -
 
 @scalar
 def _frequencies(column: np.ndarray, state: np.ndarray, time_s: float, out: np.ndarray) -> tuple[float, float]:
-    """Fill `out`, (3, 7): each frequency, and its derivatives by the first six of the state. Gives ln e and f_r / f_θ."""
+    """Fill `out`, (3, 7): each frequency, and its derivatives by the state. Gives ln e and f_r / f_θ."""
     rate = math.exp(state[LOG_RATE])
     left = rate * (state[PLUNGE] - time_s)
     place = time_place(left) + max(min(left, 0) / SHORTEST / TIME_STEP, -1)
@@ -61,7 +62,9 @@ def _frequencies(column: np.ndarray, state: np.ndarray, time_s: float, out: np.n
             out[which, row] = weights[0] * one[i] + weights[1] * one[i + 4] + weights[2] * one[i + 8]
             out[which, row] += weights[3] * one[i + 12]
         one = column[0]
-        slope = by_left * (slopes[0] * one[i] + slopes[1] * one[i + 4] + slopes[2] * one[i + 8] + slopes[3] * one[i + 12])
+        slope = by_left * (
+            slopes[0] * one[i] + slopes[1] * one[i + 4] + slopes[2] * one[i + 8] + slopes[3] * one[i + 12]
+        )
         out[which, 1 + LOG_MASS], out[which, 1 + LOG_RATE], out[which, 1 + PLUNGE] = 0.0, slope * left, slope * rate
     polar_hz, radial = math.exp(out[POLAR, 0] - state[LOG_MASS]) / math.tau, out[RADIAL, 0]
     out[POLAR, 0], out[POLAR, 1 + LOG_MASS] = 1.0, -1.0
@@ -112,8 +115,10 @@ def _backwards(factor: np.ndarray, vector: np.ndarray) -> None:
 
 
 @scalar
-def _misfit(points: TrackPoints, track: int, point: int, label: np.ndarray, held: np.ndarray, state: np.ndarray, row: np.ndarray) -> float:
-    """What is measured less what is predicted, in standard deviations. Fills `row` with the prediction's derivatives."""
+def _misfit(
+    points: TrackPoints, track: int, point: int, label: np.ndarray, held: np.ndarray, state: np.ndarray, row: np.ndarray
+) -> float:
+    """What is measured less what is predicted, in standard deviations. `row` gets the prediction's derivatives."""
     scale, doppler_hz = 1 / points.errors_hz[track, point], points.doppler_hz[track, point]
     for i in range(SKY):
         row[i] = (label[0] * held[0, i + 1] + label[1] * held[1, i + 1] + label[2] * held[2, i + 1]) * WIDTHS[i] * scale
@@ -230,42 +235,50 @@ def _time_left(logs: np.ndarray, first: int, level: float) -> float:
 
 
 @scalar
+def _place_harmonic(
+    column: np.ndarray, x: float, m: int, k: int, n: int, points: TrackPoints, limits: np.ndarray, state: np.ndarray
+) -> bool:
+    """Set the masses and the plunge at which this harmonic of one node bends most like the first track, if any does.
+
+    The track's rise from its start to its middle, and from there to its end, must take times in the right ratio.
+    """
+    times_s, hz, logs = points.times_s[0], points.frequencies_hz[0], np.empty(TIMES)
+    wanted = math.log((times_s[_MIDDLE] - times_s[0]) / (times_s[_END] - times_s[_MIDDLE]))
+    to_start, to_middle = math.log(hz[_END] / hz[0]), math.log(hz[_END] / hz[_MIDDLE])
+    best = slack = 0.1 + 4 * points.errors_hz[0, _MIDDLE] / max(min(hz[_MIDDLE] - hz[0], hz[_END] - hz[_MIDDLE]), 1e-12)
+    peak = 0
+    for j in range(TIMES):
+        logs[j] = column[j, POLAR] + math.log(max(m * column[j, NODAL] + k + n * column[j, RADIAL], 1e-3))
+        peak = j if logs[j] > logs[peak] else peak
+    for j in range(peak, TIMES - 1):
+        log_mass, late = logs[j] - math.log(math.tau * hz[_END]), SHORTEST * math.expm1(TIME_STEP * j)
+        early, middle = _time_left(logs, j, logs[j] - to_start), _time_left(logs, j, logs[j] - to_middle)
+        if not (early > middle > late and limits[0] < log_mass < limits[1]):
+            continue
+        rate, here = (early - late) / (times_s[_END] - times_s[0]), column[int(time_place(middle))]
+        miss = abs(math.log((early - middle) / (middle - late)) - wanted)
+        is_held = limits[2] < math.log(rate) + 2 * log_mass < limits[3]
+        is_held &= column[int(time_place(early)), ECCENTRIC] < _LOG_RANGE
+        if miss < best and is_held and log_label_prior(m, k, n, math.exp(here[ECCENTRIC]), x, here[RADIAL]) > -6:
+            best, state[LOG_MASS], state[LOG_RATE] = miss, log_mass, math.log(rate)
+            state[PLUNGE] = times_s[_END] + late / rate
+    return best < slack
+
+
+@scalar
 def first_trials(table: np.ndarray, points: TrackPoints, limits: np.ndarray, most: int) -> np.ndarray:
     """Rows of a label and a state, for each node and each label that can bend as the first track does.
 
     `limits` are the least and the greatest ln M and ln μ, in seconds.
     """
-    trials, count, logs = np.zeros((most, 3 + SIZE)), 0, np.empty(TIMES)
-    ends = np.array([0, POINTS // 2, POINTS - 2])
-    times_s, hz = points.times_s[0][ends], points.frequencies_hz[0][ends]
-    drops, wanted = np.log(hz[2] / hz), math.log((times_s[1] - times_s[0]) / (times_s[2] - times_s[1]))
-    slack = 0.1 + 4 * points.errors_hz[0, POINTS // 2] / max(min(hz[1] - hz[0], hz[2] - hz[1]), 1e-12)
+    trials, count = np.zeros((most + 1, 3 + SIZE)), 0
     for spin, e, tilt in np.ndindex(NODES):
         column, x = table[spin, e, tilt], 2 * tilt / (NODES[2] - 1) - 1
+        most_n = min(max(int(50 * math.exp(column[_LONG_BEFORE, ECCENTRIC])), 3), 24)
         for k in range(2, 4):
             for m in range(-k, k + 1):
-                for n in range(-1, 25):
-                    if n > 3 and column[40, ECCENTRIC] < math.log(0.02 * n) or log_label_prior(m, k, 0, 0, x, 1) < -4.5:
-                        break
-                    for j in range(TIMES):
-                        logs[j] = column[j, POLAR] + math.log(max(m * column[j, NODAL] + k + n * column[j, RADIAL], 1e-3))
-                    best = slack
-                    for j in range(logs.argmax(), TIMES - 1):
-                        late = SHORTEST * math.expm1(TIME_STEP * j)
-                        early, middle = _time_left(logs, j, logs[j] - drops[0]), _time_left(logs, j, logs[j] - drops[1])
-                        if not early > middle > late:
-                            continue
-                        log_mass = logs[j] - math.log(math.tau * hz[2])
-                        rate, miss = (early - late) / (times_s[2] - times_s[0]), abs(math.log((early - middle) / (middle - late)) - wanted)
-                        log_compact, place = math.log(rate) + 2 * log_mass, int(time_place(middle))
-                        if miss >= best or count == most or column[int(time_place(early)), ECCENTRIC] > _LOG_RANGE:
-                            continue
-                        if not (limits[0] < log_mass < limits[1] and limits[2] < log_compact < limits[3]):
-                            continue
-                        if log_label_prior(m, k, n, math.exp(column[place, ECCENTRIC]), x, column[place, RADIAL]) > -6:
-                            best, row = miss, trials[count]
-                            row[0], row[1], row[2], row[3], row[4], row[5] = m, k, n, spin, e, tilt
-                            row[3 + LOG_MASS], row[3 + LOG_RATE] = log_mass, math.log(rate)
-                            row[3 + PLUNGE] = times_s[2] + late / rate
-                    count += best < slack
+                for n in range(-1, most_n + 1 if log_label_prior(m, k, 0, 0.0, x, 1.0) > -4.5 else -1):
+                    row = trials[count]
+                    row[0], row[1], row[2], row[3], row[4], row[5] = m, k, n, spin, e, tilt
+                    count = min(count + _place_harmonic(column, x, m, k, n, points, limits, row[3:]), most)
     return trials[:count]

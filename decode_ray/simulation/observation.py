@@ -11,7 +11,7 @@ import numpy as np
 from decode_ray.compute.device import get_device, to_host
 from decode_ray.compute.resampling import upsample
 from decode_ray.config.environment import own_environment
-from decode_ray.config.physics import YEAR_S, Sampling, Source
+from decode_ray.config.physics import YEAR_S, Source
 from decode_ray.config.settings import Settings
 from decode_ray.console import progress
 from decode_ray.errors import SourceError, UserError

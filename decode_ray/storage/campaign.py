@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from decode_ray.config.physics import Source
 from decode_ray.config.settings import Recipe
 from decode_ray.errors import UserError
+from decode_ray.evaluation import recovery
 from decode_ray.physics.catalogue import read_catalogue
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.provenance import PHYSICS_VERSION, check_format, stamp
@@ -39,7 +40,9 @@ _COLUMNS = [
 def as_table(rows: Sequence[dict[str, Any]], recipe: Recipe, notes: dict[str, Any]) -> pa.Table:
     at_plunge = [(name, pa.float64()) for name in ("e_plunge", "x_plunge") if any(name in row for row in rows)]
     listed = [("catalogue_row", pa.int64())] if recipe.catalogue else []
-    table = pa.Table.from_pylist(rows, pa.schema(listed + _COLUMNS + at_plunge))
+    fitted = [(name, pa.bool_()) for name in recovery.FLAGS] + [(name, pa.float64()) for name in recovery.NUMBERS]
+    fitted *= any("overlap" in row for row in rows)
+    table = pa.Table.from_pylist(rows, pa.schema(listed + _COLUMNS + at_plunge + fitted))
     if recipe.catalogue:
         carried = read_catalogue(recipe.catalogue).carried(
             [row["catalogue_row"] - 1 for row in rows], table.column_names

@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from decode_ray.config.base import flatten
-from decode_ray.config.settings import Counts, Recipe
+from decode_ray.config.settings import GRID_LENGTHS, Counts, Preprocessing, Recipe
 from decode_ray.config.user_code import Files
 from decode_ray.errors import UserError
+from decode_ray.features.sets import spectrum
 from decode_ray.simulation.injection import signals_among
 from decode_ray.storage.attachments import read_files, stored_versions
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.provenance import check_format
-from decode_ray.storage.shards import Shard, as_arrays, read_shard
+from decode_ray.storage.shards import Shard, as_arrays, as_tensors, read_shard
 
 MANIFEST, PLAN = "manifest.json", "plan.json"
 
@@ -32,6 +34,27 @@ def read_description(folder: Folder, name: str) -> tuple[dict[str, Any], Recipe,
     document = check_format(folder.read_json(name), folder / name)
     recipe = Recipe.parse(document.get("settings"), f"{folder / name} is damaged: settings")
     return document, recipe, Counts.parse(document.get("counts"), f"{folder / name} is damaged: counts")
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Of a dataset's shards. A spectrum on a grid that they lack is made from Welch's bins."""
+
+    folder: Folder
+    preprocessing: Preprocessing
+
+    def __call__(self, shard: Shard, columns: Sequence[str]) -> pa.Table:
+        """Those of `columns` that the shard has, or that can be made."""
+        table, how = read_shard(self.folder, shard, columns), (self.preprocessing.features, self.preprocessing.sampling)
+        for column in columns:
+            if column not in table.column_names and (length := spectrum.grid_length(column)):
+                if not (bins := as_arrays(read_shard(self.folder, shard, [spectrum.BINS]))):
+                    raise UserError(
+                        f"network.grid_length is {length}, but {self.folder} is of an earlier release, and holds only "
+                        f"{', '.join(map(str, GRID_LENGTHS))}: take one of those, or generate it again"
+                    )
+                table = table.append_column(column, as_tensors(spectrum.on_log_grid(bins[spectrum.BINS], length, *how)))
+        return table
 
 
 @dataclass(frozen=True)
@@ -68,11 +91,15 @@ class Dataset:
     def feature_versions(self) -> dict[str, str]:
         return stored_versions(self.manifest, self.recipe.features.sets, self.files)
 
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.folder, self.recipe.preprocessing())
+
     def shape(self, column: str) -> tuple[int, int]:
         """The (channels, length) of a column of features."""
         first = Shard.named(next(iter(self.manifest["shards"])))
         assert first is not None
-        channels, length = read_shard(self.folder, first, [column])[column].type.shape
+        channels, length = self.reader(first, [column])[column].type.shape
         return channels, length
 
     def shards(self, split: str) -> list[Shard]:
@@ -96,4 +123,4 @@ class Dataset:
 
     def batches(self, split: str, columns: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
         """One shard at a time, in order."""
-        return (as_arrays(read_shard(self.folder, shard, columns)) for shard in self.shards(split))
+        return (as_arrays(self.reader(shard, columns)) for shard in self.shards(split))

@@ -9,6 +9,7 @@ from typing import Any
 from decode_ray.config.laws import functions_in
 from decode_ray.config.physics import BUILT_IN_ORBITS
 from decode_ray.config.settings import Counts, Recipe
+from decode_ray.config.user_code import Files
 from decode_ray.errors import RunError, UserError
 from decode_ray.features.sets import current_files
 from decode_ray.storage.attachments import check_current, described, read_files, stored_versions, write_files
@@ -31,6 +32,11 @@ def input_files(recipe: Recipe) -> dict[str, Path]:
 
 def input_digests(recipe: Recipe) -> dict[str, str]:
     return {setting: hashlib.sha256(path.read_bytes()).hexdigest() for setting, path in input_files(recipe).items()}
+
+
+def description(recipe: Recipe, counts: Counts, inputs: dict[str, str], files: Files) -> dict[str, Any]:
+    rows = {"settings": recipe.model_dump(mode="json"), "inputs": inputs, "counts": counts.model_dump()}
+    return stamp() | {"physics_version": PHYSICS_VERSION} | rows | described(recipe.features.sets, files)
 
 
 class DatasetWriter:
@@ -92,9 +98,7 @@ class DatasetWriter:
         return {shard: size for name, size in self.folder.sizes().items() if (shard := Shard.named(name))}
 
     def _description(self) -> dict[str, Any]:
-        settings = self.recipe.model_dump(mode="json")
-        rows = {"settings": settings, "inputs": self._inputs, "counts": self.counts.model_dump()}
-        return stamp() | {"physics_version": PHYSICS_VERSION} | rows | described(self.recipe.features.sets, self.files)
+        return description(self.recipe, self.counts, self._inputs, self.files)
 
     def begin(self) -> list[str]:
         """Record what is to be made. Remove damaged shards, so that they are made again, and return their names."""

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import socket
+import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ import pyarrow.fs
 from decode_ray.config.environment import own_environment
 from decode_ray.errors import RunError, UserError
 
+LISTING_LAG_S = 70  # NFS may report a file missing for a minute after another node wrote it
 _PARTIAL = ".partial-"
 
 
@@ -143,6 +145,14 @@ class Folder:
         """Refuse to replace a file that lacks the text `mark`, which every one that this command writes there holds."""
         if self.has(name) and mark.encode() not in self.read(name):
             raise UserError(f"{self / name} exists and was not written by this command: choose another {flag}")
+
+    def wait_for(self, name: str) -> None:
+        """Until a file shows that another node has written."""
+        deadline_s = time.monotonic() + LISTING_LAG_S
+        while not self.has(name):
+            if time.monotonic() > deadline_s:
+                raise RunError(f"a worker wrote {name}, but it is not in {self}: use a folder that all share")
+            time.sleep(0.5)
 
     def check_shared(self, name: str) -> None:
         """On a worker, refuse a folder that lacks the file which the driver put there. It is another disk's folder."""

@@ -1,6 +1,8 @@
 """Keeps two runs out of one folder. A killed run's lock lapses by itself."""
 
 import contextlib
+import fcntl
+import tempfile
 import threading
 import time
 import uuid
@@ -21,7 +23,7 @@ def _taken(folder: Folder) -> UserError:
 
 @contextlib.contextmanager
 def _lease(folder: Folder) -> Iterator[None]:
-    """S3 has no locks, so the holder keeps rewriting an object, and one that stops changing is taken over."""
+    """For S3 and disks that have no locks. The holder keeps rewriting a file, and one that stops changing lapses."""
 
     def current() -> bytes:
         return folder.read(_NAME) if folder.has(_NAME) else b""
@@ -52,15 +54,28 @@ def _lease(folder: Folder) -> Iterator[None]:
         folder.remove(_NAME)
 
 
+def _has_locks(folder: Folder) -> bool:
+    """Without them filelock would take a file's presence for the lock, and a killed run's would stay for good."""
+    if not folder.is_local:
+        return False
+    with tempfile.TemporaryFile(dir=folder.path(), prefix=".") as probe:
+        try:
+            fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return False
+    return True
+
+
 @contextlib.contextmanager
 def locked(folder: Folder) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(filelock.FileLock(folder.path(_NAME), timeout=0) if folder.is_local else _lease(folder))
+            has_locks = _has_locks(folder)
+            stack.enter_context(filelock.FileLock(folder.path(_NAME), timeout=0) if has_locks else _lease(folder))
         except filelock.Timeout:
             raise _taken(folder) from None
         except OSError as error:
             raise UserError(f"cannot write to {folder}: {error.strerror}") from None
-        if folder.is_local:  # while it is still held: filelock notices a file that has gone, and makes a new one
+        if has_locks:  # while it is still held: filelock notices a file that has gone, and makes a new one
             stack.callback(folder.remove, _NAME)
         yield

@@ -45,25 +45,27 @@ class Shard(NamedTuple):
         return self.stop - self.start
 
 
-def write_shard(
-    folder: Folder,
-    shard: Shard,
-    rows: Sequence[dict[str, Any]],
-    notes: dict[str, Any],
-    catalogue: Catalogue | None = None,
-) -> None:
-    """Store `rows` and their `catalogue`'s extra columns. `notes` go in the footer, where a resumed run finds them."""
+def as_tensors(values: np.ndarray) -> pa.Array:
+    return pa.FixedShapeTensorArray.from_numpy_ndarray(values)
+
+
+def as_table(rows: Sequence[dict[str, Any]], catalogue: Catalogue | None = None) -> pa.Table:
+    """The rows, with their `catalogue`'s extra columns."""
     batch = pa.RecordBatch.from_pylist(rows, SCALARS)
     for name, value in rows[0].items():
         if isinstance(value, np.ndarray):
-            tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.stack([row[name] for row in rows]))
-            batch = batch.append_column(name, tensors)
+            batch = batch.append_column(name, as_tensors(np.stack([row[name] for row in rows])))
     table = pa.table(batch)
-    if catalogue is not None:
-        numbers = [row.get("catalogue_row") for row in rows]
-        table = table.append_column("catalogue_row", pa.array(numbers, pa.int64()))
-        carried = catalogue.carried([number and number - 1 for number in numbers], table.column_names)
-        table = pa.table(table.columns + carried.columns, table.column_names + carried.column_names)
+    if catalogue is None:
+        return table
+    numbers = [row.get("catalogue_row") for row in rows]
+    table = table.append_column("catalogue_row", pa.array(numbers, pa.int64()))
+    carried = catalogue.carried([number and number - 1 for number in numbers], table.column_names)
+    return pa.table(table.columns + carried.columns, table.column_names + carried.column_names)
+
+
+def write_shard(folder: Folder, shard: Shard, table: pa.Table, notes: dict[str, Any]) -> None:
+    """`notes` go in the footer, where a resumed run finds them."""
     sink = pa.BufferOutputStream()
     options = {"compression": "none", "use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
     with pq.ParquetWriter(sink, table.schema, **options) as writer:

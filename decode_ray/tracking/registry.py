@@ -16,7 +16,7 @@ from decode_ray.storage.folder import Folder
 from decode_ray.storage.model import DESCRIPTION, copy_model, model_files, read_description
 from decode_ray.storage.provenance import library_versions
 from decode_ray.tracking.runs import Run
-from decode_ray.tracking.store import STORE_ERRORS, cause, open_store, without_password
+from decode_ray.tracking.store import cause, open_store, without_password
 
 CHAMPION = "champion"
 _BUNDLE = "detector"
@@ -59,7 +59,7 @@ def downloaded(uri: str) -> Iterator[Folder]:
     with tempfile.TemporaryDirectory() as scratch:
         try:
             path = mlflow.artifacts.download_artifacts(uri, dst_path=scratch, tracking_uri=store, registry_uri=store)
-        except STORE_ERRORS as error:
+        except Exception as error:  # each kind of artifact store, such as S3, has errors of its own
             raise UserError(f"cannot get {uri} from MLflow at {without_password(store)}: {cause(error)}") from None
         folder = Folder.at(path) / "data" / _BUNDLE
         if not folder.has(DESCRIPTION):

@@ -10,8 +10,9 @@ from typing import Any
 from mlflow.entities import Metric, Param, RunStatus
 
 from decode_ray.console import say
+from decode_ray.errors import RunError, UserError
 from decode_ray.storage.dataset import digest
-from decode_ray.tracking.store import STORE_ERRORS, cause, experiment_id, open_store
+from decode_ray.tracking.store import cause, experiment_id, open_store
 
 _KEY, _PARENT = "decode_ray.key", "mlflow.parentRunId"
 
@@ -28,7 +29,9 @@ class Tracker:
         if self.failure is None:
             try:
                 return action()
-            except STORE_ERRORS as error:
+            except (UserError, RunError):
+                raise
+            except Exception as error:  # each kind of artifact store, such as S3, has errors of its own
                 self.failure = cause(error)
                 say(f"MLflow has stopped answering, so nothing more is logged: {self.failure}")
         return None

@@ -35,7 +35,7 @@ def without_password(text: object) -> str:
 
 
 def cause(error: Exception) -> str:
-    return without_password(error).splitlines()[0][:200]
+    return (without_password(error).splitlines() or [type(error).__name__])[0][:200]
 
 
 def sqlite_file(uri: str) -> Path | None:

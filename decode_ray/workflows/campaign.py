@@ -23,11 +23,13 @@ from decode_ray.errors import UserError
 from decode_ray.evaluation.census import horizons, number_detected
 from decode_ray.evaluation.matching import LEAST_TRACK_SNR
 from decode_ray.evaluation.rates import proportion
+from decode_ray.evaluation.recovery import recovery
 from decode_ray.evaluation.selection import fit_selection
 from decode_ray.features.sets import SEARCHES
 from decode_ray.physics.catalogue import read_catalogue
 from decode_ray.physics.cosmology import redshift_at
 from decode_ray.reporting.campaign import campaign_sections
+from decode_ray.reporting.estimates import recovery_sections
 from decode_ray.reporting.page import render
 from decode_ray.simulation.record import Record
 from decode_ray.simulation.scenarios import OWN
@@ -36,7 +38,7 @@ from decode_ray.storage.folder import Folder
 from decode_ray.storage.lock import locked
 from decode_ray.storage.observations.writer import check_replaceable, write_observation
 from decode_ray.workflows.generate import check_sources
-from decode_ray.workflows.models import Model, load_model
+from decode_ray.workflows.models import Model, check_lists_candidates, load_model
 from decode_ray.workflows.selection import injected
 
 SECTIONS = (
@@ -52,7 +54,7 @@ SECTIONS = (
     "disturbances",
     "resources",
 )
-COLUMNS = ("horizons", "failures")
+COLUMNS = ("horizons", "parameters", "failures")
 RESUMES = True
 
 _DRAWS, _MOST = 200, 10**6
@@ -136,6 +138,7 @@ def campaign(
     settings: Settings | None = None,
     trust_code: bool = False,
     depth: float | None = None,
+    estimate: bool = False,
 ) -> dict[str, Any]:
     """Inject a population, and count the sources that detect finds.
 
@@ -150,10 +153,12 @@ def campaign(
         settings: The population, the waveform, the instrument, the disturbances, the seed and the resources.
         trust_code: Let the model run the code that it names.
         depth: How much the search spends, from 0.01 to 16 times its default. By default, as in the model's training.
+        estimate: Also fit each source that is detected, as `estimate` does, and compare the result with the truth.
 
     Returns:
         How many sources were `injected` and `found`, the `table`, the `report`, the `number_detected` and the
         `false_alarms` with 95 % intervals, the `horizons` by mass, and the `failures` that could not be simulated.
+        With `estimate`, also how many were `recovered` and `converged`, and the errors in their `parameters`.
     """
     started_s, settings = time.perf_counter(), (settings or Settings()).for_drawing()
     if not (0 < fpr < 1 and 0 <= records <= _MOST and 1 <= (1 if sources is None else sources) <= _MOST):
@@ -165,16 +170,18 @@ def campaign(
     listed = len(read_catalogue(recipe.catalogue)) if recipe.catalogue else None
     count, detector = sources or listed or _DRAWS, load_model(model, trust_code).at_depth(depth)
     _check_model(detector, recipe, fpr, mission)
+    if estimate_fpr := fpr if estimate else None:
+        check_lists_candidates(detector, "--estimate")
     with locked(folder := Folder.for_output(out)):
         folder.check_replaceable(_REPORT, f"<title>{_TITLE}")
         folder.check_replaceable(TABLE, MARK)
-        study = Study(recipe, OWN, 0 if mission else count, records, redraws=False)
+        study = Study(recipe, OWN, 0 if mission else count, records, redraws=False, estimate_fpr=estimate_fpr)
         if mission:
             check_replaceable(folder, _MISSION)
         with connected(settings.resources) if mission else contextlib.nullcontext():  # one Ray for both parts
             rows, noise = run_studies({"": study}, detector, folder, settings.resources)[""]
             if mission:
-                rows, record = run_mission(recipe, count, detector, folder, settings.resources)
+                rows, record = run_mission(recipe, count, detector, folder, settings.resources, estimate_fpr)
         rows = _with_verdicts(rows, detector, fpr, recipe.cosmology)
         how = {"model": str(model), "weights": identity_of(detector), "fpr": fpr, "mission": mission, "depth": depth}
         write_table(folder, table := as_table(rows, recipe, how))
@@ -198,5 +205,8 @@ def campaign(
             if key.split(".")[0] in (*SECTIONS, *Simulation.model_fields)
         }
         sections = campaign_sections(result, total, columns, found, how | shown)
+        if estimate:
+            result |= recovery(tried := [row for row in rows if row["status"] == INJECTED])
+            sections[1:1] = recovery_sections(result, tried)
         folder.write(_REPORT, render(f"{_TITLE}{recipe.population}", sections).encode(errors="replace"))
     return result | {"seconds": time.perf_counter() - started_s}

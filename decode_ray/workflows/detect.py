@@ -7,7 +7,7 @@ from typing import Any
 from decode_ray.config.environment import own_environment
 from decode_ray.detection.candidates import covering
 from decode_ray.detection.detector import Detector
-from decode_ray.detection.scan import Verdict, check_resolution, scan
+from decode_ray.detection.scan import Verdict, check_fpr, check_resolution, scan
 from decode_ray.errors import RunError, UserError
 from decode_ray.simulation.record import Record
 from decode_ray.storage.folder import Folder
@@ -55,8 +55,7 @@ def detect(
         EMRI `candidates` and its `other_sources`. A file that cannot be used has an `error`, and None for the first
         three. A page that cannot be written leaves a `report_error` beside the score.
     """
-    if not 0 < fpr < 1:
-        raise UserError(f"--fpr must lie between 0 and 1, not {fpr}")
+    check_fpr(fpr)
     detector = load_model(model, trust_code).at_depth(depth)
     check_resolution(detector, fpr)
     pages = None if report is None else Folder.for_output(report)

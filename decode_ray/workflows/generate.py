@@ -8,7 +8,7 @@ import numpy as np
 
 from decode_ray.compute.device import has_cupy
 from decode_ray.config.environment import own_environment
-from decode_ray.config.settings import Recipe, Settings
+from decode_ray.config.settings import Counts, Recipe, Resources, Settings
 from decode_ray.console import say
 from decode_ray.distributed.capacity import actor_pool, check_inputs_visible, check_visible
 from decode_ray.distributed.connection import connected
@@ -43,6 +43,22 @@ def check_inputs(recipe: Recipe) -> None:
     input_shapes(recipe.preprocessing(current_files(recipe.features)))
 
 
+def write_dataset(folder: Folder, recipe: Recipe, counts: Counts, resources: Resources) -> tuple[Dataset, int]:
+    """The whole dataset, and how many of its rows are new."""
+    with locked(Folder.for_output(folder)):
+        writer, new_rows = DatasetWriter(folder, recipe, counts), 0
+        if not writer.is_finished():
+            with connected(resources):
+                actor_pool(resources.changed({"workers": resources.workers or 1}), has_cupy())
+                check_visible(folder)
+                check_inputs_visible(writer.recipe)
+                for name in writer.begin():
+                    say(f"{name} was damaged, and will be made again")
+                new_rows = sum(gap.rows for gap in writer.gaps())
+                writer.finish(fill(writer, resources))
+    return Dataset.open(folder), new_rows
+
+
 @own_environment()
 def generate(out: str | Path, settings: Settings | None = None) -> dict[str, Any]:
     """Make, resume or grow a dataset.
@@ -56,19 +72,8 @@ def generate(out: str | Path, settings: Settings | None = None) -> dict[str, Any
     """
     started_s, settings = time.perf_counter(), (settings or Settings()).for_drawing()
     check_inputs(settings.recipe)
-    with locked(folder := Folder.for_output(out)):
-        writer = DatasetWriter(folder, settings.recipe, settings.counts)
-        new_rows = 0
-        if not writer.is_finished():
-            with connected(settings.resources):
-                actor_pool(settings.resources.changed({"workers": settings.resources.workers or 1}), has_cupy())
-                check_visible(folder)
-                check_inputs_visible(writer.recipe)
-                for name in writer.begin():
-                    say(f"{name} was damaged, and will be made again")
-                new_rows = sum(gap.rows for gap in writer.gaps())
-                writer.finish(fill(writer, settings.resources))
-    manifest = Dataset.open(folder).manifest
+    dataset, new_rows = write_dataset(folder := Folder.at(out), settings.recipe, settings.counts, settings.resources)
+    manifest = dataset.manifest
     for row, reason in {
         one["catalogue_row"]: one["reason"] for one in manifest["failures"] if "catalogue_row" in one
     }.items():

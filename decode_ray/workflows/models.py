@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from decode_ray.config.environment import own_environment
+from decode_ray.errors import UserError
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.model import model_folder
 
@@ -43,3 +44,10 @@ def load_model(model: Model = "pretrained:default", trust_code: bool = False) ->
 
     with opened(model) as folder:
         return load_detector(folder, trust_code, name=model)
+
+
+def check_lists_candidates(detector: "Detector", what: str) -> None:
+    if (input := detector.card.network.input) != "inspirals":
+        raise UserError(
+            f"{what} needs a model that lists candidates, as pretrained:default does. This one reads {input}"
+        )

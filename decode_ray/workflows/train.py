@@ -5,7 +5,7 @@ from typing import Any
 
 from decode_ray.config.base import Frozen
 from decode_ray.config.environment import own_environment
-from decode_ray.config.settings import Settings
+from decode_ray.config.settings import Counts, Resources, Settings
 from decode_ray.config.user_code import Files
 from decode_ray.console import progress
 from decode_ray.detection.card import Card
@@ -21,12 +21,26 @@ from decode_ray.storage.dataset import MANIFEST, Dataset
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.lock import locked
 from decode_ray.storage.model import DESCRIPTION, read_description
+from decode_ray.storage.planned import Planned
 from decode_ray.storage.provenance import check_format, stamp
 from decode_ray.tracking.publishing import check_name, publish, training_run
 from decode_ray.tracking.runs import Tracker
+from decode_ray.workflows.generate import check_inputs, write_dataset
 
-SECTIONS = ("network", "training", "resources")
+SECTIONS = ("network", "training", "resources", "recipe", "counts")
 RESUMES = True
+
+_VALIDATION = "validation-data"
+
+
+def training_data(data: str | Path | None, out: str | Path | None, settings: Settings) -> tuple[Dataset, Folder]:
+    """The stored dataset, or else the plan of the rows that the run is to make. Then the run's own folder."""
+    if out is None:
+        raise UserError("--out is needed: the folder for the model")
+    if data is not None:
+        return Dataset.open(data), Folder.at(out)
+    check_inputs((settings := settings.for_drawing()).recipe)
+    return Planned.of(Folder.at(out) / _VALIDATION, settings.recipe, settings.counts), Folder.at(out)
 
 
 def prepare(dataset: Dataset, settings: Settings, trust_code: bool) -> tuple[Card, Files]:
@@ -58,18 +72,24 @@ def check_same(out: Folder, name: str, terms: Frozen, files: Files) -> None:
         raise UserError(f"{out} is not empty, and was not made by this command: choose another --out")
 
 
-def begin(out: Folder, name: str, terms: Frozen, files: Files, dataset: Dataset) -> None:
-    check_visible(dataset.folder, MANIFEST)
+def begin(out: Folder, name: str, terms: Frozen, files: Files, dataset: Dataset, resources: Resources) -> Dataset:
+    """Mark the folder as this run's. Gives the stored rows: of a planned dataset, those of its validation split."""
+    if not isinstance(dataset, Planned):
+        check_visible(dataset.folder, MANIFEST)
     check_visible(out)
     out.sweep()
     if not out.has(name):
         out.write_json(name, stamp() | {"terms": terms.model_dump(mode="json")} | described([], files))
+    if not isinstance(dataset, Planned):
+        return dataset
+    counts = Counts(train=0, validation=dataset.rows("validation"), test=0)
+    return write_dataset(dataset.folder, dataset.recipe, counts, resources.changed({"workers": None}))[0]
 
 
 @own_environment()
 def train(
-    data: str | Path,
-    out: str | Path,
+    data: str | Path | None = None,
+    out: str | Path | None = None,
     register: str | None = None,
     settings: Settings | None = None,
     trust_code: bool = False,
@@ -77,10 +97,10 @@ def train(
     """Train a network, and calibrate it. Run again after a fault, it goes on from the last checkpoint.
 
     Args:
-        data: The dataset.
-        out: The model's folder.
+        data: The dataset. Without one, each epoch has `counts.train` fresh rows, which are made while it trains.
+        out: The model's folder, which must be given.
         register: A name under which to register the model in MLflow.
-        settings: The network, the training and the resources.
+        settings: The network, the training and the resources. Without `data`, also the recipe and the counts.
         trust_code: Let the dataset's feature function run, and the code of a champion that must be scored again.
 
     Returns:
@@ -88,10 +108,10 @@ def train(
     """
     settings = settings or Settings()
     check_name(register)
-    dataset = Dataset.open(data)
+    dataset, folder = training_data(data, out, settings)
     card, files = prepare(dataset, settings, trust_code)
     resources = settings.resources
-    with locked(folder := Folder.for_output(out)):
+    with locked(folder := Folder.for_output(folder)):
         check_same(folder, "run.json", card, files)
         tracker = Tracker()
         with connected(resources):
@@ -100,10 +120,9 @@ def train(
             capacity.check(workers, "--workers", whole_gpus=True)
             if workers > card.train_rows:
                 raise UserError(f"--workers is {workers}, but there are only {card.train_rows} training rows")
-            begin(folder, "run.json", card, files, dataset)
-            job = Job(
-                dataset, folder, card, files, resources.resident_mb, capacity.threads(workers), (folder, "run.json")
-            )
+            capacity.check_gpus("torch")
+            dataset = begin(folder, "run.json", card, files, dataset, resources)
+            job = Job.planned(dataset, folder, card, files, resources, capacity, workers, "run.json")
             with training_run(tracker, folder, card.model_dump(mode="json")).running() as run:
                 run.tag("decode_ray.data", dataset.folder)
                 if not folder.has(DESCRIPTION):

@@ -25,7 +25,7 @@ from decode_ray.features.samples import SampleMaker
 from decode_ray.physics.prior import draw_source
 from decode_ray.storage.dataset_writer import DatasetWriter
 from decode_ray.storage.folder import Folder
-from decode_ray.storage.shards import write_shard
+from decode_ray.storage.shards import as_table, write_shard
 from decode_ray.tracking.store import experiment_id, open_store
 from tests.running import SHORT, TINY, finish, flags, start, when
 
@@ -101,7 +101,7 @@ def test_sigterm_ends_a_run_as_ctrl_c_does(tmp_path, whole_job):
     )
     for shard in writer.gaps():
         rows = [SampleMaker(settings.recipe).row(shard.split, index)[0] for index in range(16)]
-        write_shard(writer.folder, shard, rows, {"failures": [], "device": "cpu"})
+        write_shard(writer.folder, shard, as_table(rows), {"failures": [], "device": "cpu"})
     writer.finish([])
     out = tmp_path / f"stopped-{whole_job}"
     driver = start("train", "--data", tmp_path / "data", "--out", out, *flags(TINY), "--epochs", 10**5)

@@ -18,7 +18,7 @@ from decode_ray.storage.dataset import Dataset
 from decode_ray.storage.dataset_writer import DatasetWriter
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.model import copy_model, model_folder, read_description, read_weights, write_model
-from decode_ray.storage.shards import write_shard
+from decode_ray.storage.shards import as_table, write_shard
 
 RECIPE = decode_ray.load_settings(None, {"sampling.duration_years": 0.01}).recipe
 REFITTED = shipped_banks().replace('"log_width": 0.21', '"log_width": 0.5')
@@ -30,7 +30,7 @@ def made(path, recipe, rows):
     maker = SampleMaker(recipe, files=writer.files)
     for shard in list(writer.gaps()):
         made = [maker.row("test", index)[0] for index in range(shard.start, shard.stop)]
-        write_shard(writer.folder, shard, made, {"failures": [], "device": "cpu"})
+        write_shard(writer.folder, shard, as_table(made), {"failures": [], "device": "cpu"})
     writer.finish([])
     return Dataset.open(path)
 

@@ -152,4 +152,6 @@ class Seeder:
     def __call__(self, planes: Array, exposure: Exposure) -> np.ndarray:
         """A row for each seed, in an order that keeps neighbours together."""
         numbers, device = range(len(self._cells)), self._spectrograms.device
-        return np.concatenate(in_parallel(lambda number: self._of_resolution(planes, exposure, number), numbers, device))
+        return np.concatenate(
+            in_parallel(lambda number: self._of_resolution(planes, exposure, number), numbers, device)
+        )

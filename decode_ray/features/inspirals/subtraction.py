@@ -49,7 +49,7 @@ def _subtract(white: Array, edges: Array, cubics: Array, amplitudes: Array) -> N
 
 
 def phase_cubics(edges: np.ndarray, turns: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    """(block, 4): the phase within each block, from its turns and its turns a sample at the edges, which are samples."""
+    """(block, 4): the phase within each block, from its turns and turns a sample at the edges, which are samples."""
     rise, early, late = np.diff(turns), rates[:-1] * np.diff(edges), rates[1:] * np.diff(edges)
     return np.column_stack([turns[:-1] % 1, early, 3 * rise - 2 * early - late, early + late - 2 * rise])
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import get_args
 
 import numpy as np
 import scipy.sparse
@@ -9,10 +10,11 @@ import scipy.sparse
 from decode_ray.compute.device import Array, Device, device_of, to_host
 from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, kernel
 from decode_ray.config.physics import Sampling
-from decode_ray.config.settings import GRID_LENGTHS, Features, Preprocessing
+from decode_ray.config.settings import Features, GridLength, Preprocessing
 from decode_ray.physics.signal import WhitenedSignal
 
 VERSION, FILE = 1, None
+BINS = "spectrum"  # the column of Welch's own bins, in double precision
 _SUB_BINS = 8
 
 
@@ -77,8 +79,9 @@ def _regridding(length: int, features: Features, sampling: Sampling) -> scipy.sp
 
 
 def on_log_grid(spectrum: np.ndarray, length: int, features: Features, sampling: Sampling) -> np.ndarray:
-    """The result of `welch`, as (2, length) float32."""
-    return np.ascontiguousarray((_regridding(length, features, sampling) @ spectrum.T).T, np.float32)
+    """Results of `welch`, as (..., 2, length) float32."""
+    grids = _regridding(length, features, sampling) @ spectrum.reshape(-1, spectrum.shape[-1]).T
+    return np.ascontiguousarray(grids.T, np.float32).reshape(*spectrum.shape[:-1], length)
 
 
 def relative_amplitude(signal: WhitenedSignal, snr: float, segment: int) -> float:
@@ -105,13 +108,22 @@ def file(features: Features) -> None:
 
 
 def shapes(preprocessing: Preprocessing) -> dict[str, tuple[int, int]]:
-    return {f"spectrum_{length}": (2, length) for length in GRID_LENGTHS}
+    features = preprocessing.features
+    grids = {f"spectrum_{length}": (2, length) for length in features.stored_lengths}
+    return {BINS: (2, features.welch_segment // 2 + 1)} | grids
+
+
+def grid_length(column: str) -> int | None:
+    """The N of a column `spectrum_N`."""
+    name, _, length = column.rpartition("_")
+    return int(length) if name == BINS and length in map(str, get_args(GridLength)) else None
 
 
 def compute(white: Array, preprocessing: Preprocessing, columns: Sequence[str]) -> dict[str, np.ndarray]:
     features, sampling = preprocessing.features, preprocessing.sampling
     spectrum = welch(white, features.welch_segment)
-    return {column: on_log_grid(spectrum, int(column.rpartition("_")[2]), features, sampling) for column in columns}
+    lengths = {column: grid_length(column) for column in columns}
+    return {name: on_log_grid(spectrum, n, features, sampling) if n else spectrum for name, n in lengths.items()}
 
 
 def frequencies_hz(preprocessing: Preprocessing, length: int) -> np.ndarray:

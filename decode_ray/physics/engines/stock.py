@@ -1,6 +1,7 @@
 """FEW and lisa-on-gpu, called as their authors intend."""
 
 import functools
+import importlib
 import math
 import warnings
 from typing import Any
@@ -22,14 +23,17 @@ with warnings.catch_warnings():
 
 def _backend(library: Any, device: Device, prefix: str = "") -> str:
     """The library's GPU build where it has one that loads, and its CPU build otherwise."""
-    builds = ("cuda13x", "cuda12x") if device.is_gpu else ()
-    return next((build for build in builds if _loads(library, prefix + build)), "cpu")
+    if not device.is_gpu:
+        return "cpu"
+    # Without a CUDA toolkit, the libraries that those builds link to are the ones that torch brings, and loads.
+    importlib.import_module("torch")
+    return next((build for build in ("cuda13x", "cuda12x") if _loads(library, prefix + build)), "cpu")
 
 
 def _loads(library: Any, backend: str) -> bool:
     try:
         return bool(library.has_backend(backend))
-    except (KeyError, ValueError):  # it has never heard of that build
+    except Exception:  # it has never heard of that build, or cannot find a library that the build needs
         return False
 
 

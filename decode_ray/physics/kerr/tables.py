@@ -5,7 +5,7 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -118,14 +118,17 @@ _FIELDS = [field.name for field in fields(Tables)]
 
 
 @functools.lru_cache(maxsize=2)
-def _read(path: Path, modified_ns: int) -> Tables:
-    return Tables.from_bytes(path.read_bytes(), path)
+def _read(path: Path, modified_ns: int, flux_error: float) -> Tables:
+    tables = Tables.from_bytes(path.read_bytes(), path)
+    fluxes = tables.fluxes.copy()
+    fluxes[0, ~tables.flux_degrees.any(axis=1), ::2] += 6 * flux_error  # those two series are r times a logarithm
+    return replace(tables, fluxes=fluxes)
 
 
-def load_tables(path: str | None = None) -> Tables:
-    """The tables in this file, or else those that ship in the package."""
+def load_tables(path: str | None = None, flux_error: float = 0.0) -> Tables:
+    """The tables in this file, or else those that ship in the package. `flux_error` is the waveform's setting."""
     file = Path(path).expanduser().absolute() if path else Path(__file__).with_name(FILE)
     try:
-        return _read(file, file.stat().st_mtime_ns)
+        return _read(file, file.stat().st_mtime_ns, flux_error)
     except OSError as error:
         raise UserError(f"waveform.kerr_tables: cannot read {file}: {error.strerror}") from None

@@ -23,8 +23,12 @@ STARTS_LATE = True
 _INTERPOLATION_ERROR = 2e-5  # as a share of the signal's power
 
 
+def _tables(simulation: Simulation) -> Tables:
+    return load_tables(simulation.waveform.kerr_tables, simulation.waveform.kerr_flux_error)
+
+
 def check(simulation: Simulation) -> None:
-    load_tables(simulation.waveform.kerr_tables)
+    _tables(simulation)
 
 
 def trajectory(source: Source, duration_s: float, tables: Tables | None = None) -> Trajectory:
@@ -95,7 +99,7 @@ def _delayed(modes: ModeSum, start_s: float) -> ModeSum:
 
 
 def waveform(source: Source, duration_s: float, simulation: Simulation) -> ModeSum:
-    tables, start_s = load_tables(simulation.waveform.kerr_tables), source.start_years * YEAR_S
+    tables, start_s = _tables(simulation), source.start_years * YEAR_S
     if start_s > simulation.sampling.duration_s - DAY_S:
         raise SourceError(f"it comes within the kerr waveform's range only after {source.start_years:.3g} years")
     path, total_msun = trajectory(source, duration_s - start_s, tables), source.mass_msun + source.compact_mass_msun
@@ -117,7 +121,7 @@ def start(source: Source, plunge: Plunge, simulation: Simulation) -> Orbit:
     """Followed backwards, a fast inspiral leaves the range of eccentricity. It then starts where it enters it."""
     spin, e, x = source.spin, plunge.e_plunge, plunge.x_plunge
     check_shape(spin, e)
-    masses, tables = (source.mass_msun, source.compact_mass_msun), load_tables(simulation.waveform.kerr_tables)
+    masses, tables = (source.mass_msun, source.compact_mass_msun), _tables(simulation)
     path = evolve(*masses, spin, plunge_p(spin, e, x), e, x, -plunge.plunge_years * YEAR_S, tables)
     p, e, x = path.orbit(np.array([path.end_s]))[:, 0].tolist()
     e, start_years = min(e, MOST_ECCENTRICITY), (plunge.plunge_years + path.end_s / YEAR_S) * path.leaves_range

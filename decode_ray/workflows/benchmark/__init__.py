@@ -17,10 +17,11 @@ COLUMNS = ("work", "device", "value", "baseline", "unit", "ratio", "target")
 _MODULES = {
     "generation": ("signal", "generate", "scaling", "actor", "duration", "features"),
     "relativistic": ("kerr", "campaign"),
+    "searches": ("search", "estimate"),
     "networks": ("step", "inference", "epoch", "sweep", "memory"),
     "commands": ("startup", "detect"),
 }
-_ALSO_ON_GPU = ("generate", "actor", "features", "kerr", "step", "inference", "epoch")
+_ALSO_ON_GPU = ("generate", "actor", "features", "kerr", "search", "step", "inference", "epoch")
 PARTS = {name: module for module, names in _MODULES.items() for name in names}
 PARTS |= {f"gpu-{name}": PARTS[name] for name in _ALSO_ON_GPU}
 
