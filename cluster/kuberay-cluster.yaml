@@ -12,6 +12,7 @@ spec:
     enableIngress: false
     rayStartParams:
       num-cpus: "0"
+      num-gpus: "0" # or on a GPU node it would offer the cards that the image lets it see
     template:
       spec:
         containers:

@@ -1,4 +1,5 @@
-# One command on the cluster of kuberay-cluster.yaml. Applied again after a fault, it resumes.
+# One command on the cluster of kuberay-cluster.yaml. KubeRay never runs a finished RayJob again, so after a fault,
+# resume it with: kubectl replace --force -f cluster/kuberay-job.yaml
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

@@ -25,7 +25,7 @@ setup_commands:
 
 head_start_ray_commands:
   - >-
-    RAY_AUTH_MODE=token ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
-    --autoscaling-config=~/ray_bootstrap_config.yaml
+    RAY_AUTH_MODE=token ~/decode-ray/cluster/restart-ray.sh --head --port=6379 --dashboard-host=127.0.0.1
+    --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379
+  - RAY_AUTH_MODE=token ~/decode-ray/cluster/restart-ray.sh --address=$RAY_HEAD_IP:6379

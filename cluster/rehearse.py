@@ -2,6 +2,8 @@
 
 Two Ray nodes, an MLflow server and an S3 server start on loopback. Generation, two-worker training, a sweep and an
 evaluation go through `ray job submit`, and the worker node is taken away in the middle of the generation.
+
+`python cluster/rehearse.py slurm` rehearses `slurm.sh` in its place.
 """
 
 import shutil
@@ -10,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import psutil
+from rehearse_slurm import NEEDS, rehearse_slurm
 from servers import free_port, mlflow_server, ray_cluster, s3_server, submit, wait_until
 
 import decode_ray
@@ -64,4 +67,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:] not in ([], ["slurm"]):
+        sys.exit(__doc__)
+    if missing := [name for name in NEEDS if sys.argv[1:] and not shutil.which(name)]:
+        sys.exit(f"{missing[0]} is not on the PATH: install slurm-wlm, munge and iproute2")
+    (rehearse_slurm if sys.argv[1:] else main)()

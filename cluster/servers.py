@@ -107,6 +107,40 @@ def ray_cluster(head_cpus: int, jobs: bool = False) -> Iterator[Any]:
             end_processes(started)
 
 
+@contextlib.contextmanager
+def autoscaling_cluster(worker: dict[str, int], most: int) -> Iterator[None]:
+    """A head with no CPU, to which Ray's fake provider adds up to so many nodes of these resources. Sets `RAY_ADDRESS`.
+
+    Ray's own `AutoscalingCluster` would begin by ending every Ray on the machine.
+    """
+    import ray
+    import yaml
+    from ray.autoscaler._private.fake_multi_node import node_provider
+
+    config = yaml.safe_load(Path(node_provider.__file__).with_name("example.yaml").read_text())
+    workers = {"resources": worker | {"object_store_memory": 2**27}, "node_config": {}, "max_workers": most}
+    config["available_node_types"] = {
+        "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+        "worker": workers | {"min_workers": 0},
+    }
+    head = node_provider.FAKE_HEAD_NODE_ID
+    config |= {"max_workers": most, "provider": config["provider"] | {"launch_multiple": True, "head_node_id": head}}
+    with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        (file := Path(scratch, "cluster.json")).write_text(json.dumps(config))
+        flags = f"--port={(port := free_port())}", f"--autoscaling-config={file}", f"--temp-dir={scratch}/ray"
+        flags += "--num-cpus=0", f"--object-store-memory={2**27}", "--include-dashboard=false"
+        variables = {"RAY_ADDRESS": f"127.0.0.1:{port}", "RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
+        variables |= {"RAY_enable_autoscaler_v2": "1", "RAY_CLOUD_INSTANCE_ID": head, "RAY_TMPDIR": scratch}
+        command = ["env", f"RAY_OVERRIDE_NODE_ID_FOR_TESTING={head}", BIN / "ray", "start", "--head", "--block"]
+        command += ["--ray-client-server-port=0", *flags]
+        with loopback_only(scratch), _serving(command, port, log := Path(scratch, "head.log"), variables):
+            wait_until(lambda: "Ray runtime started" in log.read_text(), "the head")
+            try:
+                yield
+            finally:
+                ray.shutdown()
+
+
 def submit(cluster: Any, script: str, *flags: object) -> psutil.Popen:
     """Start `ray job submit` for a script of `jobs/`."""
     folder = Path(__file__).parent.parent / "jobs"

@@ -4,7 +4,7 @@
 #   EXTRA=cuda12 ./run true
 #   sbatch cluster/slurm.sh generate --out "$SCRATCH/data" --train 100000
 #
-# A job that is requeued or submitted again resumes.
+# A job that is requeued or submitted again resumes. With DECODE_RAY_IMAGE set, it runs in that Apptainer image.
 #
 #SBATCH --job-name=decode-ray
 #SBATCH --nodes=2
@@ -14,12 +14,15 @@
 #SBATCH --mem=32G
 #SBATCH --time=04:00:00
 #SBATCH --requeue
+#SBATCH --open-mode=append
 set -euo pipefail
 export PATH=${DECODE_RAY_VENV:-$SLURM_SUBMIT_DIR/.venv}/bin:$PATH
+within=(env)
+[ -z "${DECODE_RAY_IMAGE:-}" ] || within=(apptainer exec --nv "$DECODE_RAY_IMAGE" env)
 
 # The token travels in the environment, which other users of a node cannot read.
-RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
-export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
+export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true
 
 # With this file in its HOME, a Ray head does not ask the cloud metadata addresses where it is.
 scratch=$(mktemp -d /tmp/ray-XXXXXX)
@@ -28,35 +31,64 @@ for name in .aws .cache .cupy; do
     [ ! -e "$HOME/$name" ] || ln -s "$HOME/$name" "$scratch/$name"
 done
 
-steps=()
+started=() store=
 finish() {
-    kill "${steps[@]}" 2>/dev/null || true
+    trap '' TERM
+    [ -z "${driver:-}" ] || { kill "$driver" 2>/dev/null && wait "$driver"; } || true
+    if [ -n "$store" ] && [ -e "$scratch/mlflow.db" ]; then
+        cp "$scratch/mlflow.db" "$store/mlflow.db.new" && mv "$store/mlflow.db.new" "$store/mlflow.db"
+    fi
+    kill "${started[@]}" 2>/dev/null || true
     wait
     rm -rf "$scratch"
 }
 trap finish EXIT
+trap 'exit 143' TERM
 
-# Slurm runs this script on the first node, which is therefore the head.
-host=$(python -c 'import ray; print(ray.util.get_node_ip_address())')
-port=$((20000 + SLURM_JOB_ID % 10000))
-export RAY_ADDRESS=$host:$port
-node=(--num-cpus="$SLURM_CPUS_PER_TASK" --min-worker-port=0 --max-worker-port=0 --block)
-step=(srun --nodes=1 --ntasks=1 --cpus-per-task="$SLURM_CPUS_PER_TASK")
+# Slurm runs this script on the first node, which is therefore the head. Other jobs may share the nodes, so every
+# port is a free one, and the object store is sized from this job's memory.
+RAY_ADDRESS=$("${within[@]}" python -c '
+import socket, ray
+with socket.create_server((ray.util.get_node_ip_address(), 0)) as listener:
+    print(*listener.getsockname(), sep=":")
+')
+export RAY_ADDRESS
+cores=${SLURM_CPUS_PER_TASK:-1}
+node=(--num-cpus="$cores" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" --block)
+node+=(--min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
+megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * cores))}
+if [ "$megabytes" != 0 ]; then # 0 asks for all that a node has
+    node+=(--object-store-memory=$((megabytes * 2 ** 20 / 4)) --memory=$((megabytes * 2 ** 20 * 3 / 4)))
+fi
+step=(srun --nodes=1 --ntasks=1 --cpus-per-task="$cores")
 
-"${step[@]}" --nodelist="$SLURMD_NODENAME" env HOME="$scratch" \
-    ray start --head --port="$port" --include-dashboard=false --temp-dir="$scratch/ray" "${node[@]}" &
-steps+=($!)
+"${step[@]}" --nodelist="$SLURMD_NODENAME" "${within[@]}" HOME="$scratch" ray start --head --port="${RAY_ADDRESS##*:}" \
+    --ray-client-server-port=0 --include-dashboard=false --temp-dir="$scratch/ray" "${node[@]}" >"$scratch/head.log" &
+started+=($!)
 for name in $(scontrol show hostnames "$SLURM_JOB_NODELIST"); do
     if [ "$name" != "$SLURMD_NODENAME" ]; then
-        "${step[@]}" --nodelist="$name" ray start --address="$RAY_ADDRESS" "${node[@]}" &
-        steps+=($!)
+        "${step[@]}" --nodelist="$name" "${within[@]}" ray start --address="$RAY_ADDRESS" "${node[@]}" >/dev/null &
+        started+=($!)
     fi
 done
 
-timeout 300 python -c '
+# SQLite is unsafe on a shared disk. So without a server, the job keeps its own store on this node, and copies it back.
+if [ -z "${MLFLOW_TRACKING_URI:-}" ] && [[ "${1:-}" =~ ^(demo|train|tune|evaluate|register|reproduce)$ ]]; then
+    store=$SLURM_SUBMIT_DIR/mlflow-$SLURM_JOB_ID
+    mkdir -p "$store"
+    [ ! -e "$store/mlflow.db" ] || cp "$store/mlflow.db" "$scratch/"
+    export MLFLOW_TRACKING_URI=sqlite:///$scratch/mlflow.db DECODE_RAY_ARTIFACTS=$store/mlflow-artifacts
+    echo "MLFLOW_TRACKING_URI is not set, so this job's runs will be in $store/mlflow.db" >&2
+fi
+
+timeout 300 "${within[@]}" python -c '
 import os, time, ray
 ray.init(logging_level="error")
 while sum(node["Alive"] for node in ray.nodes()) < int(os.environ["SLURM_JOB_NUM_NODES"]):
-    time.sleep(1)
-'
-decode-ray "$@"
+    time.sleep(0.5)
+' &
+wait $!
+# In the background, since bash hears a signal only between commands.
+"${within[@]}" decode-ray "$@" &
+driver=$!
+wait "$driver"

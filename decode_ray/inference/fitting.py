@@ -51,6 +51,14 @@ class Solution(NamedTuple):
         return bool((offsets**2 / np.diag(np.linalg.inv(self.precision))).max() < _SAME_MAXIMUM)
 
 
+class Harmonics(NamedTuple):
+    numbers: np.ndarray  # (harmonic, 3): m, k and n
+    times_s: np.ndarray
+    frequencies_hz: np.ndarray  # (harmonic, time)
+    snrs: np.ndarray  # that the fit gives each
+    matched_snrs: np.ndarray  # that the record has along each, to within 1
+
+
 def _untried(orbits: list[Phased], tried: list[Phased]) -> list[Phased]:
     """The best orbit that is unlike those tried, and the few that come near it."""
     new: list[Phased] = []
@@ -95,12 +103,15 @@ class Fit:
         """The best solution's log Bayes factor against noise, up to a constant."""
         return self.solutions[0].log_evidence if self.solutions else None
 
-    def loudest_harmonics(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Those of the best solution: times in seconds, rows (m, k, n), and each one's frequencies in hertz."""
-        values = self.solutions[0].values
+    def loudest_harmonics(self, count: int) -> Harmonics:
+        """Those of the best solution."""
+        values, window = self.solutions[0].values, self.observed.window
         model = Model(self.observed, values, self.reference_s, count, 0)
         frequencies_hz = Inspiral(values, self.observed.tables).frequencies_hz(model.blocks.times_s)
-        return model.blocks.times_s, model.numbers, model.numbers @ frequencies_hz
+        signal, sums = model.signal(values), model.blocks.sums(window.white, window.weight, model.numbers)
+        snrs = np.linalg.norm(signal, axis=(0, 1)) + 1e-30
+        matches = (signal.conj() * sums).real.sum(axis=(0, 1))
+        return Harmonics(model.numbers, model.blocks.times_s, model.numbers @ frequencies_hz, snrs, matches / snrs)
 
     def source(self, values: np.ndarray) -> Source:
         return source_of(values, self.reference_s, self.observed.tables)

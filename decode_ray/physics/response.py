@@ -154,6 +154,14 @@ class Response:
         self._velocities = self._centre(self._nodes_s, 1)
         self._middle_s = self._lags_s.max() / 2
         self._reach_s = 1.001 * (self._middle_s + np.linalg.norm(self._offsets_s, axis=-1).max())
+        self.__setstate__({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_design", "_spread")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Its two caches cannot be pickled, and begin empty."""
+        vars(self).update(state)
         self._design = functools.cache(self._design_filters)
         self._spread = functools.cache(self._spread_nodes)
 

@@ -21,12 +21,12 @@ _LABELS = {
     "log_mass": "ln M",
     "log_compact_mass": "ln μ",
     "spin": "Spin",
-    "e_plunge": "e at the plunge",
-    "x_plunge": "x at the plunge",
+    "e_plunge": "Last e",
+    "x_plunge": "Last x",
     "plunge_s": "Plunge (s)",
     "theta_s": "Colatitude",
     "phi_s": "Longitude",
-    "view": "Angle to the spin",
+    "view": "View",
     "log_distance": "ln distance",
 }
 _DRAWN_HARMONICS = 12
@@ -51,7 +51,7 @@ def _corner(samples: np.ndarray, best: np.ndarray, names: Sequence[str]) -> Figu
 
 
 def _harmonics(one: Estimated) -> Figure:
-    times_s, numbers, frequencies_hz = one.fit.loudest_harmonics(_DRAWN_HARMONICS)
+    numbers, times_s, frequencies_hz, snrs, matched_snrs = one.fit.loudest_harmonics(_DRAWN_HARMONICS)
     cadence_s, white = one.fit.observed.record.cadence_s, one.fit.observed.window.white
     drift = np.median(abs(np.gradient(frequencies_hz[0], times_s)))
     length = 2 ** round(np.log2(np.clip(1.5 / np.sqrt(drift + 1e-30), 1e4, np.ptp(times_s) / 12) / cadence_s))
@@ -63,18 +63,19 @@ def _harmonics(one: Estimated) -> Figure:
     power, pooled = power.mean(axis=0)[band] / (2 * cadence_s), max(1, band.sum() // 300)
     power = np.maximum.reduceat(power, np.arange(0, len(power), pooled))
     days, lines = (one.candidate.start_s + first * cadence_s + at_s) / DAY_S, (one.candidate.start_s + times_s) / DAY_S
-    figure, panels = canvas(2, height=4.5, sharey=True)
-    for panel, title in zip(panels, ("The whitened record", "With the fitted harmonics (m, k, n)"), strict=True):
-        panel.pcolormesh(
-            days, 1e3 * at_hz[band][::pooled], power, vmin=np.median(power), vmax=np.median(power) + 7, cmap="Greys"
-        )
-        panel.set(title=title, xlabel="Days", ylim=1e3 * at_hz[band][[0, -1]])
-        panel.grid(False)
-    for rank, (row, hz) in enumerate(zip(numbers.tolist(), frequencies_hz, strict=True)):
-        panels[1].plot(lines, 1e3 * hz, color=RED, linewidth=0.7)
+    figure, (tracks, bars) = canvas(2, height=4.5, width_ratios=[3, 2])
+    level, labels = np.median(power), [str(tuple(row)) for row in numbers.tolist()]
+    tracks.pcolormesh(days, 1e3 * at_hz[band][::pooled], power, vmin=level, vmax=level + 7, cmap="Greys")
+    tracks.set(title="Fitted harmonics (m, k, n)", xlabel="Days", ylabel="Frequency (mHz)", ylim=1e3 * at_hz[band][[0, -1]])
+    tracks.grid(False)
+    for rank, (label, hz) in enumerate(zip(labels, frequencies_hz, strict=True)):
+        tracks.plot(lines, 1e3 * hz, color=RED, linewidth=0.7)
         place = len(lines) * (1 + rank % 6) // 12
-        panels[1].annotate(str(tuple(row)), (lines[place], 1e3 * hz[place]), fontsize=7, color=BLUE, va="bottom")
-    panels[0].set(ylabel="Frequency (mHz)")
+        tracks.annotate(label, (lines[place], 1e3 * hz[place]), fontsize=7, color=BLUE, va="bottom")
+    bars.barh(labels, snrs, color=RED, alpha=0.5, label="Fit")
+    bars.errorbar(matched_snrs, labels, xerr=1, fmt="o", color="black", markersize=3, label="Record")
+    bars.set(title="Each harmonic's SNR", xlabel="SNR", ylim=(len(labels) - 0.5, -0.5))
+    bars.legend()
     return figure
 
 

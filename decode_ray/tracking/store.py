@@ -61,8 +61,9 @@ def experiment_id(client: MlflowClient) -> str:
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "decode-ray"
     if client.get_experiment_by_name(name) is None:
         file = sqlite_file(client.tracking_uri)
+        artifacts = file and Path(os.environ.get("DECODE_RAY_ARTIFACTS") or file.parent / "mlflow-artifacts").resolve()
         with contextlib.suppress(MlflowException):  # another run has just made it
-            return str(client.create_experiment(name, (file.parent / "mlflow-artifacts").as_uri() if file else None))
+            return str(client.create_experiment(name, artifacts.as_uri() if artifacts else None))
     return str(client.get_experiment_by_name(name).experiment_id)  # type: ignore[union-attr]
 
 

@@ -1,10 +1,12 @@
+import errno
+import fcntl
 import shutil
 import threading
 
 import pytest
 
 from cluster.servers import s3_server
-from decode_ray.errors import UserError
+from decode_ray.errors import RunError, UserError
 from decode_ray.storage import lock
 from decode_ray.storage.folder import Folder
 
@@ -84,3 +86,23 @@ def test_a_lock_leaves_nothing_behind_and_only_our_own_leftovers_are_swept(tmp_p
     assert set(tmp_path.iterdir()) == {theirs, ours}
     Folder.at(tmp_path).sweep()
     assert set(tmp_path.iterdir()) == {theirs}
+
+
+def test_on_a_disk_without_flock_a_killed_runs_lock_lapses_and_a_living_ones_holds(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    monkeypatch.setattr(lock, "_STALE_S", 3)
+    (tmp_path / ".decode-ray.lock").write_text("4242\nanother-host\n")
+    with lock.locked(Folder.at(tmp_path)), pytest.raises(UserError, match="another run"), lock.locked(Folder.at(tmp_path)):
+        pass
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_that_a_network_disk_shows_late_is_waited_for(tmp_path, monkeypatch):
+    threading.Timer(1, (tmp_path / "late").touch).start()
+    Folder.at(tmp_path).wait_for("late")
+    monkeypatch.setattr("decode_ray.storage.folder.LISTING_LAG_S", 0.1)
+    with pytest.raises(RunError, match="use a folder that all share"):
+        Folder.at(tmp_path).wait_for("never")

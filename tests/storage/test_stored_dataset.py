@@ -36,3 +36,9 @@ def test_a_dataset_of_other_physics_is_never_added_to(tmp_path):
     with pytest.raises(UserError, match="physics version 1"):
         decode_ray.generate(copy, settings)
     assert sorted(path.name for path in copy.rglob("*")) == ["manifest.json", "test"]
+
+
+def test_a_grid_that_it_lacks_is_refused_by_name():
+    dataset = Dataset.open(Path(__file__).with_name("version_1"))
+    with pytest.raises(UserError, match=r"grid_length is 512.* holds only 1024, 2048, 4096"):
+        dataset.shape("spectrum_512")

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import decode_ray
+from cluster.servers import free_port
+from decode_ray.errors import RunError
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.model import model_folder, read_background, write_background
 from decode_ray.tracking import publishing
@@ -78,3 +80,13 @@ def test_the_store_is_in_the_working_directory_whatever_its_name(tmp_path, monke
     assert decode_ray.inspect("models:/odd@champion")["kind"] == "model"
     assert list(tmp_path.iterdir()) == [home]
     assert {"mlflow.db", "mlflow-artifacts"} <= {path.name for path in home.iterdir()}
+
+
+def test_an_artifact_store_that_fails_in_its_own_way_leaves_the_model_and_says_how_to_go_on(tmp_path, monkeypatch):
+    """It is in S3, at a port that nothing serves. Without boto3, it fails sooner."""
+    for name, value in {"MLFLOW_S3_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}", "AWS_MAX_ATTEMPTS": "1"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "in S3")
+    open_store().create_experiment("in S3", "s3://bucket/artifacts")
+    with pytest.raises(RunError, match=r"the model is saved in .* decode-ray register"):
+        decode_ray.register(model(tmp_path / "model", 0.7), "unreachable")
