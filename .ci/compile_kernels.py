@@ -1,5 +1,6 @@
 """Runs every kernel on the CPU, and then compiles it for sm_70 with the argument types that it was given."""
 
+import ctypes
 import importlib.util
 import pkgutil
 import sys
@@ -27,14 +28,24 @@ def run_on_cpu() -> None:
         maker = SampleMaker(decode_ray.load_settings("paper", short | changes).recipe)
         for index in (0, 2, 4):
             maker.row("test", index)
-    slow = {"mass_msun": 1e6, "spin": 0.5, "p0": 20, "e0": 0.1, "y0": 0.5, "theta_s": 1, "phi_s": 1, "theta_k": 2, "phi_k": 2}
-    reference = decode_ray.load_settings(None, {"waveform.family": "kerr", "engine": "reference", "sampling.duration_years": 0.01})
+    slow = {
+        "mass_msun": 1e6,
+        "spin": 0.5,
+        "p0": 20,
+        "e0": 0.1,
+        "y0": 0.5,
+        "theta_s": 1,
+        "phi_s": 1,
+        "theta_k": 2,
+        "phi_k": 2,
+    }
+    reference = decode_ray.load_settings(
+        None, {"waveform.family": "kerr", "engine": "reference", "sampling.duration_years": 0.01}
+    )
     decode_ray.observe(slow, settings=reference)
 
 
-def compile_for_v100(one: kernel, signature: tuple[Any, ...]) -> None:
-    import cupy
-    from cupy._core import core
+def compile_for_v100(one: kernel, signature: tuple[Any, ...], tools: Path) -> None:
     from cupyx.jit import _compile, _cuda_types
 
     types = tuple(
@@ -44,8 +55,14 @@ def compile_for_v100(one: kernel, signature: tuple[Any, ...]) -> None:
         for kind in signature
     )
     result = _compile.transpile(one.on_gpu._func, ['extern "C"', "__global__"], "numpy", types, _cuda_types.void)
-    options = core.assemble_cupy_compiler_options(result.options)
-    cupy.cuda.compiler._NVRTCProgram(result.code).compile((*options, "-arch=sm_70"))  # its public twin asks for a device
+    folders = [tools / "nvidia/cuda_runtime/include", own := tools / "cupy/_core/include", *own.glob("cupy/_cccl/*")]
+    options = [*(f"-I{folder}" for folder in folders), *result.options, "--std=c++17", "-default-device", "-arch=sm_70"]
+    # By name, since CuPy would take the newest NVRTC on the machine, and CUDA 13's has no sm_70.
+    nvrtc, program = ctypes.CDLL(tools / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"), ctypes.c_void_p()
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), result.code.encode(), b"kernel.cu", 0, None, None)
+    if nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*map(str.encode, options))):
+        nvrtc.nvrtcGetProgramLog(program, log := ctypes.create_string_buffer(2**22))
+        sys.exit(f"{log.value.decode()}\n{one.function.__name__} does not compile")
 
 
 if __name__ == "__main__":
@@ -58,5 +75,5 @@ if __name__ == "__main__":
         sys.exit(f"nothing in run_on_cpu calls {', '.join(idle)}")
     for name, one in kernels.items():
         for signature in one.on_cpu.signatures:
-            compile_for_v100(one, signature)
+            compile_for_v100(one, signature, Path(sys.argv[1]))
         print(f"{name} compiles for sm_70")

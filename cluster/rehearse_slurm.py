@@ -94,7 +94,9 @@ def _finish(what: str, job: str) -> dict[str, object]:
 def _check_nodes(jobs: int) -> None:
     """Of the Rays that are running now."""
     commands = [" ".join(one.info["cmdline"] or ()) for one in psutil.process_iter(["cmdline"])]
-    stores = [int(size) for command in commands for size in re.findall(r"raylet .*--object_store_memory=(\d+)", command)]
+    stores = [
+        int(size) for command in commands for size in re.findall(r"raylet .*--object_store_memory=(\d+)", command)
+    ]
     if stores.count(_MEMORY_MB * 2**20 // 4) != 2 * jobs:
         sys.exit(f"the object stores are not a quarter of --mem: {stores}")
     if fixed := {one.laddr.port for one in psutil.net_connections() if one.laddr} & {6379, 8265, 10001}:
@@ -107,7 +109,13 @@ def _generate() -> None:
         wait_until(lambda: len(list(Path("data").glob("*/*.parquet"))) > before, "a further shard")
         return before
 
-    command = ["generate", *_SHORT, "--out", "data", *(word for split, rows in _ROWS.items() for word in (f"--{split}", rows))]
+    command = [
+        "generate",
+        *_SHORT,
+        "--out",
+        "data",
+        *(word for split, rows in _ROWS.items() for word in (f"--{split}", rows)),
+    ]
     job = _submit(*command)
     grow()
     _said("scancel", job)
@@ -121,7 +129,9 @@ def _generate() -> None:
     if not 0 < int(str(result["new_samples"])) < sum(_ROWS.values()):
         sys.exit("the requeued job did not resume")
     for split, rows in _ROWS.items():
-        if [index for part in Dataset.open("data").batches(split, ["index"]) for index in part["index"]] != [*range(rows)]:
+        if [index for part in Dataset.open("data").batches(split, ["index"]) for index in part["index"]] != [
+            *range(rows)
+        ]:
             sys.exit(f"{split} has lost or doubled rows")
 
 
@@ -147,8 +157,10 @@ def rehearse_slurm() -> None:
         os.execvpe("unshare", ["unshare", "--net", "--uts", *sys.orig_argv], os.environ | {"DECODE_RAY_NAMESPACE": "1"})
     socket.sethostname("localhost")
     _said("ip", "link", "set", "lo", "up")
+    _said("ip", "address", "add", "127.0.0.2/8", "dev", "lo")  # with 127.0.0.1 alone, glibc resolves nothing for Slurm
     os.environ.pop("MLFLOW_TRACKING_URI", None)
-    os.environ |= {"DECODE_RAY_VENV": str(BIN.parent), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    os.environ.pop("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", None)  # it would refuse a second node
+    os.environ["DECODE_RAY_VENV"] = str(BIN.parent)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), _slurm(Path(scratch)):
         _generate()
         _train_beside_a_sweep()

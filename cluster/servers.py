@@ -114,17 +114,24 @@ def autoscaling_cluster(worker: dict[str, int], most: int) -> Iterator[None]:
     Ray's own `AutoscalingCluster` would begin by ending every Ray on the machine.
     """
     import ray
-    import yaml
     from ray.autoscaler._private.fake_multi_node import node_provider
 
-    config = yaml.safe_load(Path(node_provider.__file__).with_name("example.yaml").read_text())
-    workers = {"resources": worker | {"object_store_memory": 2**27}, "node_config": {}, "max_workers": most}
+    head, provider = node_provider.FAKE_HEAD_NODE_ID, {"type": "fake_multinode", "launch_multiple": True}
+    provider |= dict.fromkeys(("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"), True)
+    nodes = {"ray.head.default": ({"CPU": 0}, 0), "worker": (worker | {"object_store_memory": 2**27}, most)}
+    config = {"cluster_name": "fake", "provider": provider | {"head_node_id": head}, "auth": {}, "max_workers": most}
     config["available_node_types"] = {
-        "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
-        "worker": workers | {"min_workers": 0},
+        name: {"resources": resources, "node_config": {}, "min_workers": 0, "max_workers": count}
+        for name, (resources, count) in nodes.items()
     }
-    head = node_provider.FAKE_HEAD_NODE_ID
-    config |= {"max_workers": most, "provider": config["provider"] | {"launch_multiple": True, "head_node_id": head}}
+    config |= {
+        "head_node_type": "ray.head.default",
+        "idle_timeout_minutes": 5,
+        "upscaling_speed": 10,
+        "cluster_synced_files": [],
+    }
+    config |= {"file_mounts": {}, "initialization_commands": [], "setup_commands": []}
+    config |= {f"{kind}_{step}_commands": [] for kind in ("head", "worker") for step in ("setup", "start_ray")}
     with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
         (file := Path(scratch, "cluster.json")).write_text(json.dumps(config))
         flags = f"--port={(port := free_port())}", f"--autoscaling-config={file}", f"--temp-dir={scratch}/ray"
@@ -132,7 +139,7 @@ def autoscaling_cluster(worker: dict[str, int], most: int) -> Iterator[None]:
         variables = {"RAY_ADDRESS": f"127.0.0.1:{port}", "RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
         variables |= {"RAY_enable_autoscaler_v2": "1", "RAY_CLOUD_INSTANCE_ID": head, "RAY_TMPDIR": scratch}
         command = ["env", f"RAY_OVERRIDE_NODE_ID_FOR_TESTING={head}", BIN / "ray", "start", "--head", "--block"]
-        command += ["--ray-client-server-port=0", *flags]
+        command += [f"--ray-client-server-port={free_port()}", *flags]
         with loopback_only(scratch), _serving(command, port, log := Path(scratch, "head.log"), variables):
             wait_until(lambda: "Ray runtime started" in log.read_text(), "the head")
             try:

@@ -47,12 +47,12 @@ trap 'exit 143' TERM
 
 # Slurm runs this script on the first node, which is therefore the head. Other jobs may share the nodes, so every
 # port is a free one, and the object store is sized from this job's memory.
-RAY_ADDRESS=$("${within[@]}" python -c '
+read -r host port client_port < <("${within[@]}" python -c '
 import socket, ray
-with socket.create_server((ray.util.get_node_ip_address(), 0)) as listener:
-    print(*listener.getsockname(), sep=":")
+listeners = [socket.create_server((host := ray.util.get_node_ip_address(), 0)) for _ in range(2)]
+print(host, *(listener.getsockname()[1] for listener in listeners))
 ')
-export RAY_ADDRESS
+export RAY_ADDRESS=$host:$port
 cores=${SLURM_CPUS_PER_TASK:-1}
 node=(--num-cpus="$cores" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" --block)
 node+=(--min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
@@ -62,8 +62,8 @@ if [ "$megabytes" != 0 ]; then # 0 asks for all that a node has
 fi
 step=(srun --nodes=1 --ntasks=1 --cpus-per-task="$cores")
 
-"${step[@]}" --nodelist="$SLURMD_NODENAME" "${within[@]}" HOME="$scratch" ray start --head --port="${RAY_ADDRESS##*:}" \
-    --ray-client-server-port=0 --include-dashboard=false --temp-dir="$scratch/ray" "${node[@]}" >"$scratch/head.log" &
+"${step[@]}" --nodelist="$SLURMD_NODENAME" "${within[@]}" HOME="$scratch" ray start --head --port="$port" \
+    --ray-client-server-port="$client_port" --include-dashboard=false --temp-dir="$scratch/ray" "${node[@]}" >/dev/null &
 started+=($!)
 for name in $(scontrol show hostnames "$SLURM_JOB_NODELIST"); do
     if [ "$name" != "$SLURMD_NODENAME" ]; then
@@ -87,7 +87,8 @@ ray.init(logging_level="error")
 while sum(node["Alive"] for node in ray.nodes()) < int(os.environ["SLURM_JOB_NUM_NODES"]):
     time.sleep(0.5)
 ' &
-wait $!
+started+=($!)
+wait -n # for that, or for a node whose Ray has failed to start
 # In the background, since bash hears a signal only between commands.
 "${within[@]}" decode-ray "$@" &
 driver=$!

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from decode_ray.compute.device import gpu_available
 from decode_ray.config.environment import set_defaults
+from decode_ray.physics.kerr.building.solver import pybhpt_fault
 
 set_defaults()
 os.environ.pop("RAY_ADDRESS", None)
@@ -43,6 +44,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("ray"))
         if item.get_closest_marker("gpu") and not gpu_available():
             item.add_marker(pytest.mark.skip(reason="no GPU"))
+        if item.get_closest_marker("pybhpt") and pybhpt_fault():
+            item.add_marker(pytest.mark.skip(reason=pybhpt_fault()))
 
 
 @pytest.fixture(scope="session", autouse=True)

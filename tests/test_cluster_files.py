@@ -20,7 +20,10 @@ def documents(name):
 @pytest.mark.skipif(shutil.which("shellcheck") is None, reason="needs shellcheck")
 def test_shell_scripts_pass_shellcheck():
     checked = subprocess.run(
-        ["shellcheck", "run", ".ci/run", ".ci/compile-kernels", *ROOT.glob("cluster/*.sh")], cwd=ROOT, capture_output=True, text=True
+        ["shellcheck", "run", ".ci/run", ".ci/compile-kernels", *ROOT.glob("cluster/*.sh")],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
     )
     assert checked.returncode == 0, checked.stdout
 
@@ -70,7 +73,12 @@ def test_run_installs_the_extra_that_suits_the_card(tmp_path, cards, given, inst
 
 
 def test_the_images_hold_the_same_files():
-    copied = {word for line in (ROOT / "cluster/Dockerfile").read_text().splitlines() if line.startswith("COPY") for word in line.split()[1:-1]}
+    copied = {
+        word
+        for line in (ROOT / "cluster/Dockerfile").read_text().splitlines()
+        if line.startswith("COPY")
+        for word in line.split()[1:-1]
+    }
     listed = (ROOT / "cluster/apptainer.def").read_text().partition("%files")[2].partition("%")[0]
     allowed = {line[1:] for line in (ROOT / "cluster/Dockerfile.dockerignore").read_text().split() if line[0] == "!"}
     assert copied == set(listed.split()[::2]) == allowed

@@ -66,7 +66,9 @@ def _harmonics(one: Estimated) -> Figure:
     figure, (tracks, bars) = canvas(2, height=4.5, width_ratios=[3, 2])
     level, labels = np.median(power), [str(tuple(row)) for row in numbers.tolist()]
     tracks.pcolormesh(days, 1e3 * at_hz[band][::pooled], power, vmin=level, vmax=level + 7, cmap="Greys")
-    tracks.set(title="Fitted harmonics (m, k, n)", xlabel="Days", ylabel="Frequency (mHz)", ylim=1e3 * at_hz[band][[0, -1]])
+    tracks.set(
+        title="Fitted harmonics (m, k, n)", xlabel="Days", ylabel="Frequency (mHz)", ylim=1e3 * at_hz[band][[0, -1]]
+    )
     tracks.grid(False)
     for rank, (label, hz) in enumerate(zip(labels, frequencies_hz, strict=True)):
         tracks.plot(lines, 1e3 * hz, color=RED, linewidth=0.7)

@@ -1,6 +1,5 @@
 """`tabulate`: the tables of the kerr waveform, from pybhpt."""
 
-import importlib.util
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from decode_ray.errors import RunError, UserError
 from decode_ray.physics.kerr.building.checking import errors_by_region, plunge_time_error
 from decode_ray.physics.kerr.building.fitting import fit_tables
 from decode_ray.physics.kerr.building.nodes import CORNERS
+from decode_ray.physics.kerr.building.solver import pybhpt_fault
 from decode_ray.physics.kerr.building.tasks import Task, read_solution, read_time
 from decode_ray.physics.kerr.tables import FILE, Tables
 from decode_ray.storage.folder import Folder
@@ -55,8 +55,8 @@ def tabulate(
         raise UserError(f"--nodes must be {_FEWEST_NODES} to {_MOST_NODES}, and --checks and --inspirals 0 to that")
     if not 1e-8 <= tolerance <= 0.1 or most_modes < 2:
         raise UserError("--tolerance must be 1e-8 to 0.1, and --most-modes at least 2")
-    if importlib.util.find_spec("pybhpt") is None:
-        raise UserError("tabulate needs pybhpt, which is under the GPL: install decode-ray[tables] on every node")
+    if fault := pybhpt_fault():
+        raise UserError(f"tabulate {fault}")
     corners = len(CORNERS) if nodes >= _NODES_FOR_CORNERS else 0
     folder, counts = Folder.for_output(out), {"inspiral": inspirals, "corner": corners, "check": checks, "node": nodes}
     folder.check_replaceable(FILE, "flux_degrees.npy")

@@ -21,7 +21,14 @@ from decode_ray.physics.kerr.tables import load_tables
 from decode_ray.physics.kerr.trajectory import scales
 from decode_ray.physics.noise import noise_psd
 
-SOURCE = {"mass_msun": 6e5, "compact_mass_msun": 40, "spin": 0.8, "plunge_years": 0.22, "e_plunge": 0.1, "x_plunge": 0.5}
+SOURCE = {
+    "mass_msun": 6e5,
+    "compact_mass_msun": 40,
+    "spin": 0.8,
+    "plunge_years": 0.22,
+    "e_plunge": 0.1,
+    "x_plunge": 0.5,
+}
 SOURCE |= {"theta_s": 1, "phi_s": 2, "theta_k": 2, "phi_k": 1, "phi_phi0": 1, "phi_theta0": 2, "phi_r0": 3}
 SETTINGS = decode_ray.load_settings(None, {"waveform.family": "kerr", "sampling.duration_years": 0.25})
 DISTURBED = {"gaps": 0.2, "step": 1.5, "correlation": 0.5, "red_noise_hz": 1e-4}
@@ -46,7 +53,9 @@ def test_the_likelihood_is_the_plain_inner_product_in_the_designs_noise(ideal):
     psd = noise_psd(np.fft.rfftfreq(len(taper), 15)[100:-50_000], SETTINGS.instrument)
 
     def spectrum(channels):
-        return np.fft.rfft(channels * np.sin(np.pi / 2 * taper) ** 2)[:, 100:-50_000] * np.sqrt(4 * 15 / len(taper) / psd)
+        return np.fft.rfft(channels * np.sin(np.pi / 2 * taper) ** 2)[:, 100:-50_000] * np.sqrt(
+            4 * 15 / len(taper) / psd
+        )
 
     data, points = spectrum(observation.record.channels), nearby(likelihood, 8)
     signals = [spectrum(decode_ray.observe(likelihood.source(one), None, True, SETTINGS).signal) for one in points]
@@ -106,7 +115,9 @@ def test_a_sources_values_come_back_from_its_keys(seed):
 @given(st.floats(0, 10), st.floats(0, 9), st.floats(0, 12))
 def test_the_table_of_frequencies_follows_the_trajectory_between_its_nodes(spin, e, x):
     table, places = frequency_table.frequency_table(load_tables()), np.array([spin, e, x])
-    frequency_table.interpolate(table, places, 0, frequency_table.TIMES, column := np.empty((4, 4 * frequency_table.TIMES)))
+    frequency_table.interpolate(
+        table, places, 0, frequency_table.TIMES, column := np.empty((4, 4 * frequency_table.TIMES))
+    )
     left_s = frequency_table.SHORTEST * np.expm1(frequency_table.TIME_STEP * 28) * scales(1e6, 10)[0]
     orbit = Inspiral(np.array([np.log(1e6), np.log(10), *frequency_table.shapes(places), left_s]), load_tables())
     nodal, log_polar, radial, _ = column[0, 4 * 28 : 4 * 29]

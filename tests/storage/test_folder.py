@@ -95,7 +95,11 @@ def test_on_a_disk_without_flock_a_killed_runs_lock_lapses_and_a_living_ones_hol
     monkeypatch.setattr(fcntl, "flock", refuse)
     monkeypatch.setattr(lock, "_STALE_S", 3)
     (tmp_path / ".decode-ray.lock").write_text("4242\nanother-host\n")
-    with lock.locked(Folder.at(tmp_path)), pytest.raises(UserError, match="another run"), lock.locked(Folder.at(tmp_path)):
+    with (
+        lock.locked(Folder.at(tmp_path)),
+        pytest.raises(UserError, match="another run"),
+        lock.locked(Folder.at(tmp_path)),
+    ):
         pass
     assert not list(tmp_path.iterdir())
 

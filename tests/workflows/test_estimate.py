@@ -17,9 +17,18 @@ from decode_ray.storage.observations.writer import write_observation
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("estimate")]
 
-SOURCE = {"mass_msun": 9e5, "compact_mass_msun": 30, "spin": 0.7, "plunge_years": 0.27, "e_plunge": 0.1, "x_plunge": -0.4}
+SOURCE = {
+    "mass_msun": 9e5,
+    "compact_mass_msun": 30,
+    "spin": 0.7,
+    "plunge_years": 0.27,
+    "e_plunge": 0.1,
+    "x_plunge": -0.4,
+}
 SOURCE |= {"theta_s": 0.8, "phi_s": 4, "theta_k": 2, "phi_k": 1, "phi_phi0": 1, "phi_theta0": 2, "phi_r0": 3}
-SETTINGS = decode_ray.load_settings(None, {"waveform.family": "kerr", "sampling.duration_years": 0.3, "resources.workers": 1})
+SETTINGS = decode_ray.load_settings(
+    None, {"waveform.family": "kerr", "sampling.duration_years": 0.3, "resources.workers": 1}
+)
 QUICK = {"settings": SETTINGS, "depth": 0.1}
 START_S = 1e6
 
@@ -70,7 +79,13 @@ def test_the_samples_hold_the_truth_under_both_names(observed, runs):
     (candidate,), (truth,) = runs[1]["candidates"], observed[2].sources
     samples = pd.read_parquet(candidate["samples"])
     assert candidate["effective_samples"] > 200
-    for ours, few in {"mass_msun": "m1", "compact_mass_msun": "m2", "spin": "a", "e0": "e0", "distance_gpc": "dist"}.items():
+    for ours, few in {
+        "mass_msun": "m1",
+        "compact_mass_msun": "m2",
+        "spin": "a",
+        "e0": "e0",
+        "distance_gpc": "dist",
+    }.items():
         assert abs(samples[ours].mean() - truth[ours]) < 4 * samples[few].std() < 0.3 * truth[ours]
     assert abs(samples.theta_k - 2).quantile(0.25) < 0.2  # half of them have the spin that gives the same signal
     covariance = candidate["covariance"]

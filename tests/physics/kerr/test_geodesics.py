@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pybhpt.flux import transform_ELQ_fluxes_to_pex
-from pybhpt.geo import KerrGeodesic
 
 from decode_ray.physics.few_import import few
 from decode_ray.physics.inclination import x_of_y, y_of_x
@@ -29,8 +27,11 @@ def test_without_spin_the_separatrix_is_6_plus_2e(e, x):
     assert separatrix(0.0, e, x) == pytest.approx(6 + 2 * e, abs=1e-9)
 
 
+@pytest.mark.pybhpt
 @given(a=SPINS, e=ECCENTRICITIES, x=COSINES, gap=GAPS)
 def test_constants_frequencies_and_moments_are_pybhpts(a, e, x, gap):
+    from pybhpt.geo import KerrGeodesic
+
     p = separatrix(a, e, x) + gap
     orbit, theirs = geodesic(a, p, e, x), KerrGeodesic(a, p, e, x, 512, "mino")
     means, (energy, lz, carter) = motion(orbit), theirs.orbitalconstants
@@ -44,8 +45,11 @@ def test_constants_frequencies_and_moments_are_pybhpts(a, e, x, gap):
     np.testing.assert_allclose(means[3:], [u.mean(), 2 * second, third / (2 * second)], rtol=1e-6, atol=1e-8)
 
 
+@pytest.mark.pybhpt
 @given(a=SPINS, e=ECCENTRICITIES, x=COSINES, gap=GAPS)
 def test_the_rates_of_p_and_e_are_those_of_pybhpts_jacobian(a, e, x, gap):
+    from pybhpt.flux import transform_ELQ_fluxes_to_pex
+
     p, rates = separatrix(a, e, x) + gap, (-0.3, -2.0, -0.1)
     orbit = geodesic(a, p, e, x)
     p_rate, e_rate = shape_rates(orbit, rates)

@@ -39,6 +39,7 @@ def test_an_equatorial_orbit_plunges_when_and_where_few_2_has_it(row):
 
 
 @pytest.mark.slow
+@pytest.mark.pybhpt
 def test_an_inclined_orbit_plunges_when_a_direct_integration_has_it():
     start = 0.6, 8.5, 0.05, -0.9
     assert abs(plunge_time_error(load_tables(), start, time_to_plunge(start, 1e-2, 2))) < 5e-4

@@ -9,9 +9,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pybhpt.geo import KerrGeodesic
-from pybhpt.swsh import SpinWeightedHarmonic
-from pybhpt.teuk import TeukolskyMode
 
 from decode_ray.compute.device import CPU
 from decode_ray.config.physics import YEAR_S, Simulation
@@ -49,6 +46,7 @@ def difference(ours, theirs):
 
 
 @pytest.mark.parametrize("orbit", [(0.95, 3.4, 0.15, 0.85), (0.7, 14.0, 0.45, -0.6), (0.99, 4.0, 0.6, 1.0)], ids=str)
+@pytest.mark.pybhpt
 def test_fluxes_and_amplitudes_are_pybhpts_off_the_nodes(orbit):
     found = errors(tables.load_tables(), solve(orbit, 1e-3, 2), theta=1.1)
     assert found.flux < 2e-4
@@ -56,7 +54,12 @@ def test_fluxes_and_amplitudes_are_pybhpts_off_the_nodes(orbit):
 
 
 @pytest.mark.parametrize("x", [0.8, -0.8])
+@pytest.mark.pybhpt
 def test_the_strain_is_the_sum_of_pybhpts_own_spheroidal_modes(x):
+    from pybhpt.geo import KerrGeodesic
+    from pybhpt.swsh import SpinWeightedHarmonic
+    from pybhpt.teuk import TeukolskyMode
+
     """This uses none of the project's projections, rotations or mirror images."""
     a, p, e, sense = 0.9, 11.0, 0.1, round(math.copysign(1, x))
     at_the_apex = {"phi_r0": 0, "phi_theta0": math.pi / 2, "phi_phi0": math.pi * (x < 0)}

@@ -87,3 +87,14 @@ def test_the_tutorials_campaign_accounts_for_its_four_sources(read):
     census = read["tutorial.md"]["census"]
     assert [census[key] for key in ("found", "injected", "below_snr_cut")] == [1, 2, 1]
     assert [failure["row"] for failure in census["failures"]] == [4]
+
+
+def test_the_tutorials_fit_converges_on_its_source(read):
+    fit = read["tutorial.md"]["fit"]
+    assert fit["converged"]
+    assert (fit["source"]["mass_msun"], fit["source"]["spin"]) == pytest.approx((8e5, 0.9), rel=1e-3)
+
+
+def test_a_sampler_of_the_users_own_walks_near_the_maximum(read):
+    page = read["estimate.md"]
+    assert 0 < page["best"].log_likelihood - page["sampler"].get_log_prob()[-1].mean() < 15

@@ -17,6 +17,7 @@ SOURCE = {
 }
 
 
+@pytest.mark.pybhpt
 def test_tables_are_built_checked_refined_and_used(cluster, tmp_path):
     rough = {"tolerance": 0.1, "most_modes": 2, "checks": 1, "inspirals": 0}
     decode_ray.tabulate(tmp_path, nodes=8, **rough)
@@ -33,6 +34,7 @@ def test_tables_are_built_checked_refined_and_used(cluster, tmp_path):
     np.testing.assert_allclose(ours, shipped, rtol=0.2)
 
 
+@pytest.mark.pybhpt
 def test_another_file_is_not_replaced(tmp_path):
     np.savez(tmp_path / "tables.npz", mine=[1])
     with pytest.raises(UserError, match="was not written by this command"):
