@@ -116,7 +116,9 @@ def autoscaling_cluster(worker: dict[str, int], most: int) -> Iterator[None]:
     import ray
     from ray.autoscaler._private.fake_multi_node import node_provider
 
-    head, provider = node_provider.FAKE_HEAD_NODE_ID, {"type": "fake_multinode", "launch_multiple": True}
+    # Named as an external provider: under its own name it wants a file of defaults that Ray's wheel leaves out.
+    provider: dict[str, Any] = {"type": "external", "module": f"{node_provider.__name__}.FakeMultiNodeProvider"}
+    head, provider["launch_multiple"] = node_provider.FAKE_HEAD_NODE_ID, True
     provider |= dict.fromkeys(("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"), True)
     nodes = {"ray.head.default": ({"CPU": 0}, 0), "worker": (worker | {"object_store_memory": 2**27}, most)}
     config = {"cluster_name": "fake", "provider": provider | {"head_node_id": head}, "auth": {}, "max_workers": most}

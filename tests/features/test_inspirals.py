@@ -221,7 +221,7 @@ def test_a_track_keeps_its_evidence_across_gaps_that_the_search_is_told_of():
 def test_the_last_hours_of_a_heavy_inspiral_are_searched_and_glitches_are_still_cut():
     sampling = Sampling(duration_years=0.25)
     settings = KERR.changed({"sampling": sampling.flat(), "disturbances.glitches": 6})
-    source = {"mass_msun": 3e4, "compact_mass_msun": 1200, "spin": 0.9, "plunge_years": 0.1, "e_plunge": 0.05}
+    source = {"mass_msun": 3e5, "compact_mass_msun": 1.2e4, "spin": 0.9, "plunge_years": 0.1, "e_plunge": 0.01}
     record = decode_ray.observe(source | {"x_plunge": 0.5} | ANGLES, 100, settings=settings).record
     cut, spared = (decode_ray.condition(record, 0, sampling, for_inspirals) for for_inspirals in (False, True))
     at_plunge = [abs(window.glitches_s[:, 1] - 0.1 * YEAR_S) < DAY_S for window in (cut, spared)]
