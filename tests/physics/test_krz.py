@@ -197,7 +197,7 @@ def test_any_source_gives_a_finite_strain(seed):
     strain = krz_strain(drawn, YEAR_S, *rng.uniform(-0.3, 0.3, 2))
     scale = drawn.compact_mass_msun * SUN_MASS_S / GPC_S
     assert 0.01 * scale < np.abs(strain.values).max() < 3 * scale
-    assert strain.top_frequency_hz <= 0.35 / strain.cadence_s
+    assert strain.top_frequency_hz * strain.cadence_s <= 0.35 + 1e-12
 
 
 @pytest.mark.parametrize("changes", [{"p0": 1.1}, {"p0": 3.0}, {"p0": 9.0, "y0": -1.0}])
