@@ -87,6 +87,7 @@ def s3_server(folder: Path) -> Iterator[str]:
 @contextlib.contextmanager
 def ray_cluster(head_cpus: int, jobs: bool = False) -> Iterator[Any]:
     """A `ray.cluster_utils.Cluster`, whose head takes `jobs` if asked to. Sets `RAY_ADDRESS`."""
+    import ray
     from ray.cluster_utils import Cluster
 
     with (
@@ -103,6 +104,7 @@ def ray_cluster(head_cpus: int, jobs: bool = False) -> Iterator[Any]:
             yield cluster
         finally:
             started = [child for child in psutil.Process().children(recursive=True) if child not in earlier]
+            ray.shutdown()  # a lazy dataset leaves its driver connected
             cluster.shutdown()
             end_processes(started)
 
