@@ -6,10 +6,13 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import psutil
 import ray
+import yaml
 from ray._private import ray_constants
 from ray._private.node import Node
 from ray._private.state import state
@@ -59,6 +62,31 @@ def kill_controller(fitting: threading.Thread) -> None:
                 ray.kill(controller)
 
 
+def _autoscaler_file() -> Path | None:
+    """The cluster's configuration, if its autoscaler runs on this machine."""
+    port = ray.get_runtime_context().gcs_address.rpartition(":")[2]
+    for process in psutil.process_iter(["cmdline"]):
+        flags = dict(word.partition("=")[::2] for word in process.info["cmdline"] or ())
+        if "--autoscaling-config" in flags and flags.get("--gcs-address", "").endswith(f":{port}"):
+            return Path(flags["--autoscaling-config"]).expanduser()
+    return None
+
+
 def autoscaling_limits() -> dict[str, float]:
-    """The most of each resource that an autoscaler may bring the cluster to. It is empty without one."""
-    return dict(state.get_max_resources_from_cluster_config() or {})
+    """The most CPUs and GPUs that an autoscaler may bring the cluster to. It is empty without one.
+
+    Ray keeps a record for these limits, but its own autoscaler does not fill it in.
+    """
+    file = _autoscaler_file()
+    if file is None or not os.access(file, os.R_OK):
+        return dict(state.get_max_resources_from_cluster_config() or {})
+    config = yaml.safe_load(file.read_text())
+    kinds, most = config.get("available_node_types", {}), config.get("max_workers", 0)
+    limits = {}
+    for name in ("CPU", "GPU"):
+        each = {kind: node.get("resources", {}).get(name, 0) for kind, node in kinds.items()}
+        limits[name], left = each.get(config.get("head_node_type"), 0), most
+        for kind in sorted(each, key=each.__getitem__, reverse=True):
+            count = min(left, kinds[kind].get("max_workers", most))
+            limits[name], left = limits[name] + count * each[kind], left - count
+    return limits
