@@ -31,6 +31,10 @@ def _nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
+def _gpu_nodes() -> list[str]:
+    return [node["NodeID"] for node in _nodes() if node["Resources"].get("GPU")]
+
+
 @dataclass(frozen=True)
 class Capacity:
     cpus: int  # on the nodes that the work will run on, or that an autoscaler may add
@@ -68,7 +72,7 @@ class Capacity:
 
     def check_gpus(self, library: str) -> None:
         """Refuse the GPUs of any present node that this library, `torch` or `cupy`, cannot drive."""
-        nodes = [node["NodeID"] for node in _nodes() if self.gpus and node["Resources"].get("GPU")]
+        nodes = _gpu_nodes() if self.gpus else []
         if fault := next(filter(None, (_fault_on(node, library) for node in nodes)), None):
             raise UserError(fault)
 
@@ -87,13 +91,8 @@ def _fault_on(node_id: str, library: str) -> str | None:
 
 def _gpu_bytes() -> float:
     """The least that any of the cluster's cards has."""
-    nodes = [node["NodeID"] for node in _nodes() if node["Resources"].get("GPU")]
-    return float(
-        min(
-            ray.get([ray.remote(least_gpu_bytes).options(**on_node(node)).remote() for node in nodes]),
-            default=_ABSENT_GPU_BYTES,
-        )
-    )
+    sizes = ray.get([ray.remote(least_gpu_bytes).options(**on_node(node)).remote() for node in _gpu_nodes()])
+    return float(min(sizes, default=_ABSENT_GPU_BYTES))
 
 
 def gpu_share(workers: int, gpus: int, whole: float = 1.0) -> float:

@@ -15,7 +15,7 @@ from decode_ray.compute.threads import core_count
 from decode_ray.config.settings import Resources
 from decode_ray.console import say
 from decode_ray.detection.candidates import Candidate
-from decode_ray.distributed.capacity import Capacity
+from decode_ray.distributed.capacity import actor_pool
 from decode_ray.distributed.connection import connected, has_cluster
 from decode_ray.distributed.failures import explained
 from decode_ray.inference.observed import Observed
@@ -47,9 +47,7 @@ class _Workers:
 
     def _join(self) -> int:
         self._stack.enter_context(connected(self._resources))
-        capacity = Capacity.now(self._resources)
-        capacity.check(workers := self._resources.workers or capacity.cpus, "--workers")
-        return workers
+        return actor_pool(self._resources, can_use_gpus=False)[0]
 
     def results(self, step: Step, observed: Observed, tasks: Tasks) -> Iterator[tuple[int, list[np.ndarray]]]:
         """In any order. Past the deadline no further step begins."""
