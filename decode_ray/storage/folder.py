@@ -97,6 +97,13 @@ class Folder:
         with self._reading():
             return bool(self.filesystem.get_file_info(self.path(name)).is_file)
 
+    def names(self) -> list[str]:
+        """What lies directly in the folder, hidden or not."""
+        with self._reading():
+            return [
+                info.base_name for info in self.filesystem.get_file_info(pyarrow.fs.FileSelector(self.path(), True))
+            ]
+
     def sizes(self) -> dict[str, int]:
         """Every file below the folder, but for hidden ones, with its size."""
         with self._reading():

@@ -13,45 +13,62 @@ import filelock
 from decode_ray.errors import RunError, UserError
 from decode_ray.storage.folder import Folder
 
-_NAME = ".decode-ray.lock"
-_BEAT_S, _STALE_S, _SETTLE_S = 2.0, 12.0, 1.0
+_NAME, _HELD = ".decode-ray.lock", b"held"
+_BEAT_S, _STALE_S = 2.0, 12.0
 
 
 def _taken(folder: Folder) -> UserError:
     return UserError(f"another run is writing to {folder}: wait for it, or choose another --out")
 
 
+def _claims(folder: Folder, but: str) -> dict[str, bytes | None]:
+    """What each lock file in the folder holds, or None if it went before it could be read."""
+    claims: dict[str, bytes | None] = {name: None for name in folder.names() if name.startswith(_NAME) and name != but}
+    for name in claims:
+        with contextlib.suppress(UserError):
+            claims[name] = folder.read(name)
+    return claims
+
+
+def _wait_until_alone(folder: Folder, ours: str) -> None:
+    """Of two runs that start together, the one whose file's name sorts later gives way."""
+    seen: dict[str, tuple[bytes | None, float]] = {}
+    while claims := _claims(folder, ours):
+        for name, content in claims.items():
+            earlier, since_s = seen.setdefault(name, (content, time.monotonic()))
+            if content is not None and content != earlier:
+                if name < ours or content.startswith(_HELD):
+                    raise _taken(folder)
+                del seen[name]
+            elif time.monotonic() > since_s + _STALE_S:
+                folder.remove(name)
+        time.sleep(_BEAT_S / 4)
+
+
 @contextlib.contextmanager
 def _lease(folder: Folder) -> Iterator[None]:
-    """For S3 and disks that have no locks. The holder keeps rewriting a file, and one that stops changing lapses."""
+    """For S3 and disks that have no locks. Each run keeps rewriting a file of its own; one that stops changing lapses.
 
-    def current() -> bytes:
-        return folder.read(_NAME) if folder.has(_NAME) else b""
-
-    seen, deadline = current(), time.monotonic() + _STALE_S
-    while seen and time.monotonic() < deadline:
-        time.sleep(_BEAT_S / 2)
-        if current() != seen:
-            raise _taken(folder)
-    token, released = uuid.uuid4().hex.encode(), threading.Event()
-    folder.write(_NAME, token)
-    time.sleep(_SETTLE_S)  # of two runs that start together, the later writer wins
-    if current() != token:
-        raise _taken(folder)
+    A run writes its file before it looks for others, so two can never both find themselves alone.
+    """
+    name, state, released = f"{_NAME}-{uuid.uuid4().hex}", b"waiting", threading.Event()
 
     def beat() -> None:
         while not released.wait(_BEAT_S):
             with contextlib.suppress(RunError):
-                folder.write(_NAME, token + str(time.time()).encode())
+                folder.write(name, state + b" %f" % time.time())
 
+    folder.write(name, state)
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()
     try:
+        _wait_until_alone(folder, name)
+        state = _HELD
         yield
     finally:
         released.set()
         heart.join()
-        folder.remove(_NAME)
+        folder.remove(name)
 
 
 def _has_locks(folder: Folder) -> bool:

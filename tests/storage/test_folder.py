@@ -2,6 +2,7 @@ import errno
 import fcntl
 import shutil
 import threading
+import time
 
 import pytest
 
@@ -41,10 +42,13 @@ def test_files_come_and_go(folder):
         folder.read("plan.json")
 
 
-def test_one_run_holds_a_folder_at_a_time(folder):
+@pytest.mark.parametrize("lag_s", [0, 1.5])
+def test_one_run_holds_a_folder_at_a_time_even_if_the_other_writes_slowly(folder, lag_s, monkeypatch):
+    monkeypatch.setattr(lock, "_BEAT_S", 0.2)
     with lock.locked(folder), pytest.raises(UserError, match="another run"), lock.locked(folder):
         pass
-    together, outcomes = threading.Barrier(2), []
+    together, outcomes, lags_s, write = threading.Barrier(2), [], iter([lag_s]), Folder.write
+    monkeypatch.setattr(Folder, "write", lambda *arguments: (time.sleep(next(lags_s, 0)), write(*arguments)))
 
     def contend():
         together.wait()
@@ -62,6 +66,7 @@ def test_one_run_holds_a_folder_at_a_time(folder):
     for thread in threads:
         thread.join()
     assert sorted(outcomes) == ["refused", "won"]
+    assert folder.names() == []
 
 
 def test_a_dead_runs_lock_lapses(folder, monkeypatch):
