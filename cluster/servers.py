@@ -120,10 +120,11 @@ def autoscaling_cluster(worker: dict[str, int], most: int) -> Iterator[None]:
 
     # Named as an external provider: under its own name it wants a file of defaults that Ray's wheel leaves out.
     provider: dict[str, Any] = {"type": "external", "module": f"{node_provider.__name__}.FakeMultiNodeProvider"}
-    head, provider["launch_multiple"] = node_provider.FAKE_HEAD_NODE_ID, True
+    head, address = node_provider.FAKE_HEAD_NODE_ID, f"127.0.0.1:{(port := free_port())}"
+    provider |= {"launch_multiple": True, "head_node_id": head, "gcs_address": address}
     provider |= dict.fromkeys(("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"), True)
     nodes = {"ray.head.default": ({"CPU": 0}, 0), "worker": (worker | {"object_store_memory": 2**27}, most)}
-    config = {"cluster_name": "fake", "provider": provider | {"head_node_id": head}, "auth": {}, "max_workers": most}
+    config = {"cluster_name": "fake", "provider": provider, "auth": {}, "max_workers": most}
     config["available_node_types"] = {
         name: {"resources": resources, "node_config": {}, "min_workers": 0, "max_workers": count}
         for name, (resources, count) in nodes.items()
@@ -138,9 +139,9 @@ def autoscaling_cluster(worker: dict[str, int], most: int) -> Iterator[None]:
     config |= {f"{kind}_{step}_commands": [] for kind in ("head", "worker") for step in ("setup", "start_ray")}
     with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
         (file := Path(scratch, "cluster.json")).write_text(json.dumps(config))
-        flags = f"--port={(port := free_port())}", f"--autoscaling-config={file}", f"--temp-dir={scratch}/ray"
+        flags = f"--port={port}", f"--autoscaling-config={file}", f"--temp-dir={scratch}/ray"
         flags += "--num-cpus=0", f"--object-store-memory={2**27}", "--include-dashboard=false"
-        variables = {"RAY_ADDRESS": f"127.0.0.1:{port}", "RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
+        variables = {"RAY_ADDRESS": address, "RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
         variables |= {"RAY_enable_autoscaler_v2": "1", "RAY_CLOUD_INSTANCE_ID": head, "RAY_TMPDIR": scratch}
         command = ["env", f"RAY_OVERRIDE_NODE_ID_FOR_TESTING={head}", BIN / "ray", "start", "--head", "--block"]
         command += [f"--ray-client-server-port={free_port()}", *flags]

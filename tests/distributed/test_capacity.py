@@ -4,6 +4,7 @@ import pytest
 import ray
 import torch
 
+import decode_ray
 from cluster.servers import autoscaling_cluster, ray_cluster, wait_until
 from decode_ray.config.settings import Resources
 from decode_ray.distributed.capacity import YEAR_SAMPLES, Capacity, actor_pool
@@ -33,3 +34,13 @@ def test_from_no_workers_the_plan_is_for_all_that_the_autoscaler_may_add():
         assert actor_pool(Resources(), True, 4 * YEAR_SAMPLES) == (16, 0.5)
         with pytest.raises(UserError, match="--workers is 65, but the cluster has 64"):
             actor_pool(Resources(workers=65), False)
+
+
+def test_generate_makes_the_cluster_grow(tmp_path, capfd):
+    changes = {"counts": {"train": 64, "validation": 0, "test": 0}, "sampling.duration_years": 0.01}
+    settings = decode_ray.load_settings("paper", changes | {"resources.audit_signals": 0})
+    with autoscaling_cluster({"CPU": 1}, most=2), connected(Resources()):
+        wait_until(autoscaling_limits, "the autoscaler", 60)
+        assert decode_ray.generate(tmp_path, settings)["samples"] == 64
+        assert ray.cluster_resources()["CPU"] == 2
+    assert "with 2 workers" in capfd.readouterr().err
