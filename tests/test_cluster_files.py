@@ -1,14 +1,20 @@
+import os
 import shlex
 import shutil
+import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
+import psutil
 import pytest
 import ray
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
+from cluster.servers import BIN, end_tree, free_port
 from decode_ray.cli.parser import parse
+from decode_ray.distributed.connection import loopback_only
 
 ROOT = Path(__file__).parent.parent
 
@@ -33,6 +39,29 @@ def test_the_launcher_file_meets_rays_schema_and_hides_the_dashboard():
     validate_config(prepare_config(config))
     assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][0]
     assert all("RAY_AUTH_MODE=token" in config[f"{kind}_start_ray_commands"][0] for kind in ("head", "worker"))
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("ray")
+def test_the_launchers_script_replaces_the_ray_that_it_started():
+    with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp") as scratch, loopback_only(scratch):
+        command = [ROOT / "cluster/restart-ray.sh", "--head", f"--port={(port := free_port())}", "--num-cpus=0"]
+        command += [f"--temp-dir={scratch}/ray", "--include-dashboard=false", f"--object-store-memory={2**27}"]
+        command += [f"--ray-client-server-port={free_port()}"]
+        heads = []
+        try:
+            for _ in range(2):
+                subprocess.run(command, env=os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}, check=True)
+                head = psutil.Process(int((Path.home() / ".ray/decode-ray/pid").read_text()))
+                heads.append([head, *head.children()])
+            assert [any(one.is_running() and one.status() != "zombie" for one in head) for head in heads] == [
+                False,
+                True,
+            ]
+            socket.create_connection(("127.0.0.1", port)).close()
+        finally:
+            for head in heads:
+                end_tree(head[0])
 
 
 def test_the_kuberay_files_fit_each_other_and_the_command_line():
