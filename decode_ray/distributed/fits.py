@@ -1,6 +1,7 @@
 """Shares a fit's steps among Ray's workers, and keeps each one's result, so that a stopped fit resumes."""
 
 import contextlib
+import hashlib
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -68,8 +69,17 @@ class _Workers:
             raise explained(error, "a fit") from error
 
 
+def _numbers(value: object) -> bytes:
+    if isinstance(value, tuple):
+        return b"".join(map(_numbers, value))
+    return np.asarray(value, float).tobytes() if isinstance(value, np.ndarray | np.number | float | int) else b""
+
+
 class _Resuming:
-    """A fit takes the same steps in the same order every time, so a step's number names its result."""
+    """A fit takes the same steps in the same order every time, so a step's number names its result.
+
+    On another processor the tracks may come out a little differently. A result with other arguments is not used.
+    """
 
     def __init__(self, workers: _Workers, journal: Journal) -> None:
         self._workers, self._journal, self._taken = workers, journal, 0
@@ -77,9 +87,10 @@ class _Resuming:
     def __call__(self, step: Step, observed: Observed, arguments: Sequence[tuple[Any, ...]]) -> list[list[np.ndarray]]:
         tasks, stored = dict(enumerate(arguments, self._taken)), self._journal.rows
         self._taken += len(arguments)
-        if missing := {key: task for key, task in tasks.items() if stored.get(key, {}).get("step") != step.__name__}:
+        names = {key: f"{step.__name__} {hashlib.sha256(_numbers(task)).hexdigest()}" for key, task in tasks.items()}
+        if missing := {key: task for key, task in tasks.items() if stored.get(key, {}).get("step") != names[key]}:
             for key, parts in self._workers.results(step, observed, dict(missing)):
-                self._journal.add({key: {"step": step.__name__, "parts": [part.tolist() for part in parts]}})
+                self._journal.add({key: {"step": names[key], "parts": [part.tolist() for part in parts]}})
                 del missing[key]
         if missing:
             raise OutOfTime

@@ -10,7 +10,7 @@ from decode_ray.features.inspirals import Curve
 from decode_ray.inference import labelling, posterior
 from decode_ray.inference.labelling import Guess
 from decode_ray.inference.likelihood import Likelihood, inner_product
-from decode_ray.inference.maximum import Maximum, log_likelihood, maximise
+from decode_ray.inference.maximum import Maximum, log_likelihood, maximise, maximise_outwards
 from decode_ray.inference.model import Model
 from decode_ray.inference.observed import Observed
 from decode_ray.inference.orientation import orient
@@ -58,6 +58,7 @@ def phase(observed: Observed, points: TrackPoints, guess: Guess, reference_s: fl
 def maxima(observed: Observed, phased: Phased, reference_s: float) -> Sequence[Any]:
     """The values of the maxima that this orbit leads to, and their log-likelihoods."""
     found: list[Maximum] = []
+    highest = -np.inf
     for values in orient(observed, phased, reference_s):
         model = Model(observed, values, reference_s, _FIRST_HARMONICS, _FIRST_LEFT_OUT)
         sums = model.blocks.sums(observed.window.white, observed.window.weight, model.numbers)
@@ -67,6 +68,9 @@ def maxima(observed: Observed, phased: Phased, reference_s: float) -> Sequence[A
         # Half a polar cycle changes only the harmonics of odd k, which may be too faint to tell on the grid.
         turned = best.values + np.pi * np.eye(len(values))[PHASE + 1]
         found.append(maximise(model, sums, turned, rounds=2))
+        if (leader := max(found, key=lambda one: one.log_likelihood)).log_likelihood > highest + _HOPELESS_LOSS:
+            found.append(maximise_outwards(model, sums, leader.values))
+            highest = max(leader.log_likelihood, found[-1].log_likelihood)
     least = max(one.log_likelihood for one in found) * (1 - _HOPELESS_SHARE) - _HOPELESS_LOSS
     kept = [one.values for one in found if one.log_likelihood > least]
     signals = (observed.whitened(observed.signal(source_of(values, reference_s, observed.tables))) for values in kept)

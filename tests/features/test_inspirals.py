@@ -11,6 +11,7 @@ from scipy.interpolate import make_interp_spline
 import decode_ray
 from decode_ray.compute.device import CPU
 from decode_ray.compute.kernels import exp
+from decode_ray.conditioning import condition
 from decode_ray.config.physics import DAY_S, YEAR_S, Sampling
 from decode_ray.errors import UserError
 from decode_ray.evaluation.matching import snr_on_track
@@ -125,6 +126,14 @@ def test_a_faint_source_is_listed_beside_a_loud_one_and_each_plunge_is_timed():
         assert 0.5 * snr < finding.snr < 1.05 * snr
         assert snr_on_track(signal, *finding.tracks[0].path(257)) > 0.3 * signal.snr
     assert [finding.plunge.time_s for finding in found] == pytest.approx([0.45 * YEAR_S, 0.3 * YEAR_S], abs=4 * DAY_S)
+
+
+@pytest.mark.slow
+def test_harmonics_that_level_off_around_a_heavy_black_hole_are_still_one_source():
+    source = {"mass_msun": 3e6, "compact_mass_msun": 8, "spin": 0.3, "plunge_years": 0.45, "e_plunge": 0.1}
+    record = decode_ray.observe(source | {"x_plunge": -0.5} | ANGLES, 90, settings=KERR).record
+    findings = significant(condition(record, 0, SAMPLING, True).white)
+    assert [finding.kind for finding in findings if finding.statistic > 20] == [Kind.EMRI]
 
 
 @pytest.mark.parametrize(

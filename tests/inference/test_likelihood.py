@@ -12,6 +12,7 @@ from decode_ray.config.physics import YEAR_S
 from decode_ray.inference import frequency_table
 from decode_ray.inference.inspiral import Inspiral
 from decode_ray.inference.likelihood import Likelihood, inner_product
+from decode_ray.inference.maximum import log_likelihood, maximise, maximise_outwards
 from decode_ray.inference.newton import Box, least_squares
 from decode_ray.inference.observed import Observed
 from decode_ray.inference.parameters import DISTANCE, PHASE, source_of, unwrapped, values_of
@@ -99,6 +100,18 @@ def test_the_residuals_tell_the_true_source_from_one_with_a_wrong_phase_or_dista
         faults.append(residuals_of(observed, Likelihood(observed, values, likelihood.reference_s), []).fault)
     assert faults[0] is None
     assert all("exceeds noise" in fault for fault in faults[1:])
+
+
+@pytest.mark.slow
+def test_a_fit_that_slips_cycles_before_and_after_its_middle_is_mended(ideal):
+    model, truth = ideal[1].model, ideal[1].start
+    signal, heights = model.signal(truth), []
+    for seed in (0, 3):
+        noise = np.random.default_rng(seed).standard_normal((*signal.shape, 2)) @ [2, 2j]
+        slipped = maximise(model, signal + noise, truth, blocks=slice(24, 44)).values
+        heights.append([fit(model, signal, slipped).log_likelihood for fit in (maximise, maximise_outwards)])
+    at_once, outwards = np.min(heights, axis=0) / log_likelihood(signal, signal)
+    assert at_once < 0.9 < 0.999 < outwards
 
 
 @given(st.integers(0, 2**32 - 1))

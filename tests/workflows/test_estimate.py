@@ -9,6 +9,7 @@ import pytest
 
 import decode_ray
 from decode_ray.cli import main
+from decode_ray.distributed.fits import runners
 from decode_ray.errors import UserError
 from decode_ray.inference import steps
 from decode_ray.simulation.own_noise import LASER_HZ
@@ -63,6 +64,20 @@ def test_a_run_that_is_stopped_gives_what_the_tracks_support(runs):
     for name in ("mass_msun", "compact_mass_msun"):
         low, high = candidate["ranges"][name]
         assert low < SOURCE[name] < high < 4 * low
+
+
+def test_a_stored_step_serves_only_the_arguments_that_it_had(observed, tmp_path):
+    record, calls = observed[2].record, []
+    (candidate,) = decode_ray.scan(decode_ray.load_model("pretrained:default").at_depth(0.1), record).candidates
+
+    def double(_, values):
+        calls.append(values[0])
+        return [2 * values]
+
+    for first in (1.0, 1.0, 1.001):
+        with runners(Folder.at(tmp_path), SETTINGS.resources) as runner_for:
+            assert runner_for(1, candidate)(double, None, [(np.array([first]),)]) == [[2 * first]]
+    assert calls == [1.0, 1.001]
 
 
 def test_the_source_is_recovered_blind_and_simulate_takes_it(observed, runs, tmp_path):

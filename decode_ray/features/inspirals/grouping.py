@@ -21,6 +21,7 @@ _RATE_SCATTER, _FREQUENCY_SCATTER = 0.13, 0.3
 # The density of two unrelated sources, near equality, in the logarithm of their time left, ḟ / f and f. The second
 # rate is for two that plunge together.
 _CHANCE_PLUNGE, _CHANCE_RATE, _CHANCE_RATE_AT_PLUNGE, _CHANCE_FREQUENCY = 0.5, 0.25, 0.7, 0.45
+_SEVERAL, _ODDS_OF_SECOND, _ODDS_OF_MORE = 3, 0.5, 2.0
 _REMNANT_RATIO = 5.0  # of the SNR of a track, over that of any piece that it leaves
 _SOUND_STEPS, _SOUND_EVIDENCE = 12.0, 20.0  # a track with more of both is no such piece
 _LAST_SHARE = 0.1  # of a source's life
@@ -110,15 +111,19 @@ def _odds_by_likeness(group: Group, other: Group) -> float:
     return odds + (float(np.logaddexp.reduce(alike)) - math.log(len(alike)) if alike else -1.0)
 
 
+def _prior_odds(group: Group, other: Group) -> float:
+    """A loud source has more faint harmonics, and one that shows several already is likely to show more."""
+    has_several = sum(curve.evidence > CERTAIN_EVIDENCE for curve in group.curves) >= _SEVERAL
+    return math.log(max(group.snr, 1) / max(other.snr, 1)) + (_ODDS_OF_MORE if has_several else _ODDS_OF_SECOND)
+
+
 def _merged(groups: list[Group]) -> list[Group]:
-    """Each in turn, loudest first, joins the likeliest of those before it. A loud source has more faint harmonics."""
+    """Each in turn, loudest first, joins the likeliest of those before it."""
     kept: list[Group] = []
     for group in sorted(groups, key=lambda group: -group.snr):
         odds = [_odds(other, group) for other in kept]
-        totals = [
-            value + math.log(max(other.snr, 1) / max(group.snr, 1)) for value, other in zip(odds, kept, strict=True)
-        ]
-        if kept and max(totals) > -0.5:
+        totals = [value + _prior_odds(other, group) for value, other in zip(odds, kept, strict=True)]
+        if kept and max(totals) > 0:
             kept[best := int(np.argmax(totals))].absorb(group, odds[best])
         else:
             kept.append(group)
