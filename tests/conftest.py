@@ -26,6 +26,10 @@ def leave_as_the_command_line_does():
         os._exit(statuses[0])
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests that are marked long")
+
+
 def pytest_sessionfinish(session):
     statuses.append(int(session.exitstatus))
 
@@ -36,12 +40,14 @@ def starts_ray(item):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
         if starts_ray(item):  # one process runs these, one after another, while the other runs the rest
             item.add_marker(pytest.mark.xdist_group("ray"))
+        if item.get_closest_marker("long") and not config.getoption("--long"):
+            item.add_marker(pytest.mark.skip(reason="needs --long"))
         if item.get_closest_marker("gpu") and not gpu_available():
             item.add_marker(pytest.mark.skip(reason="no GPU"))
         if item.get_closest_marker("pybhpt") and pybhpt_fault():

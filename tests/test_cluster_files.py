@@ -43,6 +43,7 @@ def test_the_launcher_file_meets_rays_schema_and_hides_the_dashboard():
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("ray")
+@pytest.mark.long
 def test_the_launchers_script_replaces_the_ray_that_it_started():
     with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp") as scratch, loopback_only(scratch):
         command = [ROOT / "cluster/restart-ray.sh", "--head", f"--port={(port := free_port())}", "--num-cpus=0"]

@@ -36,6 +36,7 @@ def test_from_no_workers_the_plan_is_for_all_that_the_autoscaler_may_add():
             actor_pool(Resources(workers=65), False)
 
 
+@pytest.mark.long
 def test_generate_makes_the_cluster_grow(tmp_path, capfd):
     changes = {"counts": {"train": 64, "validation": 0, "test": 0}, "sampling.duration_years": 0.01}
     settings = decode_ray.load_settings("paper", changes | {"resources.audit_signals": 0})

@@ -93,6 +93,7 @@ def test_ray_listens_on_loopback_wants_a_token_and_is_gone_after_ctrl_c(tmp_path
 
 
 @pytest.mark.parametrize("whole_job", [False, True], ids=["the driver", "every process, as Slurm does"])
+@pytest.mark.long
 def test_sigterm_ends_a_run_as_ctrl_c_does(tmp_path, whole_job):
     """The dataset is made by hand, since that takes less time than starting another Ray."""
     settings = decode_ray.load_settings("paper", {"sampling.duration_years": 0.01})
@@ -116,6 +117,7 @@ def test_sigterm_ends_a_run_as_ctrl_c_does(tmp_path, whole_job):
     assert run.info.status == "KILLED"
 
 
+@pytest.mark.long
 def test_it_runs_where_neither_the_installation_nor_home_can_be_written(tmp_path):
     places = [Path(decode_ray.__file__).parent, sys.prefix, tmp_path / "home"]
     (tmp_path / "home").mkdir()
@@ -131,6 +133,7 @@ def test_it_runs_where_neither_the_installation_nor_home_can_be_written(tmp_path
     assert list(tmp_path.glob("decode-ray-cache-*/**/*.nbc"))
 
 
+@pytest.mark.long
 def test_a_full_disk_is_named_and_the_run_resumes_when_there_is_room(tmp_path):
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", tmp_path], capture_output=True).returncode:
         pytest.skip("needs the right to mount a small disk")

@@ -18,7 +18,7 @@ _MODULES = {
     "generation": ("signal", "generate", "scaling", "actor", "duration", "features"),
     "relativistic": ("kerr", "campaign"),
     "searches": ("search", "estimate"),
-    "networks": ("step", "inference", "epoch", "sweep", "memory"),
+    "networks": ("step", "inference", "epoch", "fresh", "sweep", "memory"),
     "commands": ("startup", "detect"),
 }
 _ALSO_ON_GPU = ("generate", "actor", "features", "kerr", "search", "step", "inference", "epoch")

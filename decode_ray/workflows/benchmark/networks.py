@@ -8,14 +8,18 @@ from collections.abc import Callable, Iterator
 import torch
 
 import decode_ray
-from decode_ray.config.settings import GRID_LENGTHS, Network, Training
+from decode_ray.compute.memory import keep_freed_memory
+from decode_ray.config.settings import GRID_LENGTHS, Network, Settings, Training
 from decode_ray.detection.detector import score_in_batches
 from decode_ray.detection.loaders import Resident
 from decode_ray.detection.networks.tcn import TCN
 from decode_ray.detection.step import Step
 from decode_ray.detection.training import Progress, fit
+from decode_ray.features.samples import SampleMaker
 from decode_ray.storage.dataset import Dataset
-from decode_ray.workflows.benchmark.harness import CORES, Bench, Row, command
+from decode_ray.workflows.benchmark.harness import CORES, Bench, Row, command, mean_seconds, processes
+
+_COLUMN = "spectrum_2048"
 
 
 def _device(bench: Bench) -> torch.device:
@@ -67,24 +71,66 @@ def _short_dataset(bench: Bench, name: str, rows: int, *flags: object) -> list[o
     return bench.generate(name, rows, "--sampling.duration_years", 0.01, "--resources.audit_signals", 0, *flags)
 
 
-def epoch(bench: Bench) -> Iterator[Row]:
-    rows, epochs = bench.size(5000, 128), 40 if bench.device == "gpu" else 3
-    command(bench, *_short_dataset(bench, "epoch data", rows, "--validation", rows // 5))
-    data, out = bench.scratch / "epoch data", bench.scratch / "epoch model"
-    flags = ["--epochs", epochs, "--network.hidden_size", bench.size(128, 8), "--training.calibration_records", 0]
-    command(bench, "train", "--data", data, "--out", out, "--workers", 1, *bench.hardware, *flags)
-    through_train = statistics.mean(record["seconds"] for record in decode_ray.inspect(out)["notes"]["history"][1:])
+def _epoch_seconds(history: list[dict[str, float]]) -> float:
+    return statistics.mean(record["seconds"] for record in history[1:])
 
-    dataset, column = Dataset.open(data), "spectrum_2048"
+
+def _bare_epoch_seconds(bench: Bench, dataset: Dataset, rows: int, epochs: int) -> float:
+    """Of the plain loop, on the dataset's validation rows, repeated to make up so many."""
+    held = list(dataset.batches("validation", [_COLUMN, "label", "index"]))
     train, validation = (
-        Resident(lambda _, split=split: dataset.batches(split, [column, "label", "index"]), column, _device(bench))  # type: ignore[misc]
-        for split in ("train", "validation")
+        Resident(lambda _, blocks=blocks: iter(blocks), _COLUMN, _device(bench))  # type: ignore[misc]
+        for blocks in (held * (rows // dataset.rows("validation")), held)
     )
-    history = list(fit(_network(bench, 2048), Training(epochs=epochs), train, rows, validation, Progress()))
-    bare = statistics.mean(record["seconds"] for record in history[1:])
+    return _epoch_seconds(
+        list(fit(_network(bench, 2048), Training(epochs=epochs), train, rows, validation, Progress()))
+    )
+
+
+def _trained(bench: Bench, name: str, epochs: int, *flags: object) -> list[dict[str, float]]:
+    """The history of the paper's network, through `train`."""
+    flags += "--epochs", epochs, "--network.hidden_size", bench.size(128, 8), "--training.calibration_records", 0
+    command(bench, "train", "--out", bench.scratch / name, "--workers", 1, *bench.hardware, *flags)
+    return list(decode_ray.inspect(bench.scratch / name)["notes"]["history"])
+
+
+def epoch(bench: Bench) -> Iterator[Row]:
+    rows, epochs, data = bench.size(5000, 125), 40 if bench.device == "gpu" else 3, bench.scratch / "epoch data"
+    command(bench, *_short_dataset(bench, data.name, rows, "--validation", rows // 5))
+    through_train = _epoch_seconds(_trained(bench, "epoch model", epochs, "--data", data))
+    bare = _bare_epoch_seconds(bench, Dataset.open(data), rows, epochs)
     yield bench.row(
         f"an epoch of {rows} rows through train, against the bare loop", through_train, "s", bare, "over 0.83×"
     )
+
+
+def _generation_seconds(settings: Settings, indices: range) -> float:
+    keep_freed_memory()
+    maker = SampleMaker(settings.recipe, columns=[_COLUMN])
+    mean_seconds(lambda index: maker.row("test", index), range(4))
+    return mean_seconds(lambda index: maker.row("train", index), indices) * len(indices)
+
+
+def fresh(bench: Bench) -> Iterator[Row]:
+    """`train` without a dataset, beside making an epoch's rows and then taking its steps, each on every core."""
+    rows, recipe = bench.size(1920, 128), ["--config", "paper", "--seed", bench.seed, "--resources.audit_signals", 0]
+    counts = ["--train", rows, "--validation", rows // 8, "--sampling.duration_years", bench.years]
+    # The last epoch is left out too: part of it was made beforehand, and it makes nothing for a next one.
+    through_train = _epoch_seconds(_trained(bench, "fresh", 4, *recipe, *counts)[:-1])
+    with processes(CORES) as pool:
+        parts = [range(rows + k * rows // CORES, rows + (k + 1) * rows // CORES) for k in range(CORES)]
+        generation = statistics.mean(pool.map(_generation_seconds, [bench.settings()] * CORES, parts))
+    steps = _bare_epoch_seconds(bench, Dataset.open(bench.scratch / "fresh/validation-data"), rows, 2)
+    yield bench.row(f"making {rows} rows on {CORES} cores", generation, "s")
+    work = f"an epoch of {rows} fresh rows, against making them and then the bare loop"
+    yield bench.row(work, through_train, "s", generation + steps, "over 0.83×")
+    small = ["--network.hidden_size", 8, "--training.calibration_records", 0, "--sampling.duration_years", 0.01]
+    flags = [*recipe, *small, "--epochs", 1, "--validation", 64, *bench.hardware]
+    few, many = (
+        command(bench, "train", "--out", bench.scratch / f"fresh {count}", "--train", count, *flags, weigh=True).peak_gb
+        for count in (rows, 10 * rows)
+    )
+    yield bench.row(f"memory with {10 * rows} fresh rows, against {rows}", many, "GB", few, "flat")
 
 
 def memory(bench: Bench) -> Iterator[Row]:

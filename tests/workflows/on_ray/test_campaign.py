@@ -24,6 +24,7 @@ def catalogue(tmp_path):
     return str(tmp_path / "rows.csv")
 
 
+@pytest.mark.long
 def test_a_killed_campaign_resumes_and_accounts_for_every_row(cluster, catalogue, tmp_path):
     flags = [word for name, value in QUARTER.items() for word in (f"--{name}", value)]
     process = start("campaign", "--population", catalogue, "--out", tmp_path / "out", "--records", 400, *flags)

@@ -9,6 +9,7 @@ from decode_ray.distributed.connection import connected
 from decode_ray.errors import UserError
 
 
+@pytest.mark.long
 def test_a_user_fits_a_bank_trains_with_it_and_the_model_keeps_it(cluster, tmp_path, capfd):
     changes = {
         "sampling": {"duration_years": 0.05, "cadence_s": 30},

@@ -107,6 +107,7 @@ def wave(source, t):
 """
 
 
+@pytest.mark.long
 def test_sources_that_crash_or_hang_an_actor_are_redrawn_and_listed(cluster, settings, tmp_path):
     crashes, hangs = (SampleMaker(settings.recipe).member("train", index).keys["mass_msun"] for index in (2, 6))
     (tmp_path / "faulty.py").write_text(FAULTY.format(crashes=crashes, hangs=hangs))
@@ -122,6 +123,7 @@ def test_sources_that_crash_or_hang_an_actor_are_redrawn_and_listed(cluster, set
     assert len(set(masses) - {crashes, hangs}) == 4
 
 
+@pytest.mark.long
 def test_killed_and_frozen_actors_cost_no_row(data, tmp_path):
     counts = ["--train", 3000, "--validation", 0, "--test", 0, "--resources.sample_timeout_s", 2, "--workers", 1]
     driver = start("generate", "--out", tmp_path, *SHORT, *counts)

@@ -35,6 +35,7 @@ def test_a_stream_is_lazy_equals_the_stored_rows_and_makes_only_what_is_asked(da
             decode_ray.stream(split, settings, columns)
 
 
+@pytest.mark.long
 def test_a_killed_run_resumes_at_the_right_row_and_stores_no_training_rows(cluster, tmp_path):
     command = ["train", *SHORT, *flags(TINY), "--train", 160, "--validation", 40, "--seed", 3, "--workers", 2]
     command[command.index("--training.epochs") + 1] = 6

@@ -7,6 +7,7 @@ from decode_ray.distributed.connection import connected
 from decode_ray.errors import UserError
 
 
+@pytest.mark.long
 def test_the_quick_reproduction_has_every_figure_and_resumes(cluster, tmp_path):
     result = decode_ray.reproduce(tmp_path, quick=True)
     page = (tmp_path / "report.html").read_text()
@@ -22,6 +23,7 @@ def test_the_quick_reproduction_has_every_figure_and_resumes(cluster, tmp_path):
     assert made == {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*.safetensors")}
 
 
+@pytest.mark.long
 def test_the_papers_prior_trains_on_tracks_and_its_studies_run(cluster, tmp_path):
     changes = {
         "sampling.duration_years": 0.02,

@@ -18,6 +18,7 @@ SOURCE = {
 
 
 @pytest.mark.pybhpt
+@pytest.mark.long
 def test_tables_are_built_checked_refined_and_used(cluster, tmp_path):
     rough = {"tolerance": 0.1, "most_modes": 2, "checks": 1, "inspirals": 0}
     decode_ray.tabulate(tmp_path, nodes=8, **rough)

@@ -152,6 +152,7 @@ def test_the_served_model_takes_a_tdi_series(trained, settings, tmp_path):
     assert served == pytest.approx({name: direct[name] for name in ("score", "false_alarm_probability")}, abs=1e-4)
 
 
+@pytest.mark.long
 def test_training_outlives_its_worker_its_driver_and_mlflow(data, tmp_path):
     out, port = tmp_path / "model", free_port()
     command = ["train", "--data", data, "--out", out, *flags(TINY), "--epochs", 90, "--register", "survivor"]

@@ -53,6 +53,7 @@ def test_a_space_of_blind_networks_is_refused(paper_card):
         Space(paper_card, Search().changed({"space.blocks": (1, 3)}))
 
 
+@pytest.mark.long
 def test_a_killed_sweep_resumes_and_can_be_extended(data, tmp_path):
     out, space = tmp_path / "sweep", tmp_path / "space.yaml"
     space.write_text("search: {space: {hidden_size: [4, 8], grid_length: [1024], dropout: [0, 0.2]}}")
