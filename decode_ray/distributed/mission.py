@@ -23,7 +23,7 @@ from decode_ray.distributed.trials import FAILED, INJECTED, Judged, Row, describ
 from decode_ray.errors import SourceError
 from decode_ray.evaluation.matching import LEAST_TRACK_SNR
 from decode_ray.inference.comparison import compared, overlap
-from decode_ray.inference.sources import fit_sources
+from decode_ray.inference.sources import Estimated, fit_sources
 from decode_ray.simulation.injection import Injector
 from decode_ray.simulation.noise import Noise
 from decode_ray.simulation.record import Record
@@ -121,21 +121,21 @@ def _estimates(
 ) -> dict[int, Row]:
     """Each is that of the source whose signal it overlaps most, or else of the one with most SNR on its tracks."""
     injector, noise = Injector(recipe), _noise(recipe)
-    found = fit_sources(detector, record, recipe.simulation, fpr, 1.0, runner_for)[0]
-    best: list[tuple[tuple[float, float], int, Row]] = [((_LEAST_OVERLAP, LEAST_TRACK_SNR), -1, {})] * len(found)
-    for index in (
-        index for index, row in enumerate(rows) if row["status"] == INJECTED and row["snr"] > LEAST_TRACK_SNR
-    ):
-        injection = injector.simulated(injector.member("test", index), "test", index)
-        signal, snr = injection.placed(noise)
-        for number, one in enumerate(found):
-            held = snr * track_snr(injection.whitened, [track.path(257) for track in one.candidate.finding.tracks[:3]])
-            if (
-                held > LEAST_TRACK_SNR
-                and (merit := (max(overlap(one, signal), _LEAST_OVERLAP), held)) > best[number][0]
-            ):
-                best[number] = merit, index, compared(one, source_in(rows[index]), signal)
-    return {index: row for _, index, row in sorted(best, key=lambda claim: claim[0])}
+
+    def claim(one: Estimated) -> tuple[tuple[float, float], int, Row]:
+        best: tuple[tuple[float, float], int, Row] = (_LEAST_OVERLAP, LEAST_TRACK_SNR), -1, {}
+        tracks = one.candidate.finding.tracks
+        paths, least_snr = [track.path(257) for track in tracks[:3]], max(LEAST_TRACK_SNR, tracks[0].snr / 2)
+        for index in (index for index, row in enumerate(rows) if row["status"] == INJECTED and row["snr"] > least_snr):
+            injection = injector.simulated(injector.member("test", index), "test", index)
+            if (held := rows[index]["snr"] * track_snr(injection.whitened, paths)) > LEAST_TRACK_SNR:
+                signal = injection.placed(noise)[0]
+                if (merit := (max(overlap(one, signal), _LEAST_OVERLAP), held)) > best[0]:
+                    best = merit, index, compared(one, source_in(rows[index]), signal)
+        return best
+
+    claims = fit_sources(detector, record, recipe.simulation, fpr, claim, 1.0, runner_for)[0]
+    return {index: row for _, index, row in sorted(claims, key=lambda claim: claim[0])}
 
 
 def run_mission(

@@ -145,9 +145,9 @@ class Trials:
             from decode_ray.inference.comparison import compared
             from decode_ray.inference.sources import fit_sources
 
-            started_s = time.process_time()
-            for best in fit_sources(self._detector, whole, study.recipe.simulation, study.estimate_fpr, 1.0)[0][:1]:
-                row |= {"estimate_seconds": time.process_time() - started_s} | compared(best, source_in(row), signal)
+            started_s, compare = time.process_time(), functools.partial(compared, source=source_in(row), signal=signal)
+            fits = fit_sources(self._detector, whole, study.recipe.simulation, study.estimate_fpr, compare, 1.0)[0]
+            row |= fits[0] | {"estimate_seconds": time.process_time() - started_s} if fits else {}
         return row
 
     def _row(self, name: str, with_signal: bool, index: int) -> Row:

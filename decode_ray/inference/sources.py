@@ -35,22 +35,27 @@ class Estimated(NamedTuple):
         return self.fit.solutions[0].snr if self.fit.converged else self.candidate.finding.snr
 
 
-def _is_listed(candidate: Candidate, listed: list[Estimated]) -> bool:
-    tracks = (track for one in listed for track in one.candidate.finding.tracks)
+def _is_listed(candidate: Candidate, listed: list[Candidate]) -> bool:
+    tracks = (track for one in listed for track in one.finding.tracks)
     return any(track.meets(own) for track in tracks for own in candidate.finding.tracks[:2])
 
 
-def fit_sources(
+def fit_sources[T](
     detector: Detector,
     record: Record,
     simulation: Simulation,
     fpr: float,
+    describe: Callable[[Estimated], T],
     unit: float | None = None,
     runner_for: Callable[[int, Candidate], Runner] = lambda *_: in_turn,
-) -> tuple[list[Estimated], Record]:
-    """The sources, loudest first, and the record without those that converged."""
-    listed: list[Estimated] = []
-    waiting, observed = list(scan(detector, record, fpr).candidates), None
+) -> tuple[list[T], Record]:
+    """What `describe` makes of each source, loudest first, and the record without those that converged.
+
+    The fits themselves are not kept, since each holds several copies of the record.
+    """
+    listed: list[Candidate] = []
+    described: list[tuple[float, T]] = []
+    waiting, observed, is_late = list(scan(detector, record, fpr).candidates), None, False
     if waiting:
         try:
             simulation, unit = simulation_of(record, simulation, unit)
@@ -58,15 +63,18 @@ def fit_sources(
             raise UserError(f"it holds a candidate, which cannot be fitted: {error}") from None
     while waiting:
         waiting.remove(candidate := max(waiting, key=lambda one: one.finding.snr))
+        listed.append(candidate)
         observed = observed or Observed.of(record, simulation, unit or 1.0)
-        listed.append(one := Estimated(candidate, Fit(observed, candidate.finding.tracks)))
+        one = Estimated(candidate, Fit(observed, candidate.finding.tracks))
         try:
             with threadpoolctl.threadpool_limits(1):  # its matrices are small
-                one.fit.run(runner_for(len(listed), candidate))
+                if not is_late:
+                    one.fit.run(runner_for(len(listed), candidate))
         except OutOfTime:
-            listed += [Estimated(other, Fit(observed, other.finding.tracks)) for other in waiting]
-            break
+            is_late = True
+        described.append((one.snr, describe(one)))
         if one.fit.converged and one.source:
             record, observed = observed.without(one.source), None
+            del one
             waiting = [other for other in scan(detector, record, fpr).candidates if not _is_listed(other, listed)]
-    return sorted(listed, key=lambda one: -one.snr), record
+    return [description for _, description in sorted(described, key=lambda pair: -pair[0])], record

@@ -13,6 +13,7 @@ from decode_ray.config.physics import DAY_S
 from decode_ray.evaluation import recovery
 from decode_ray.evaluation.efficiency import efficiency
 from decode_ray.evaluation.rates import Estimate
+from decode_ray.inference.parameters import NAMES
 from decode_ray.inference.sources import Estimated
 from decode_ray.reporting.page import BLUE, RED, STYLES, Section, canvas
 from decode_ray.reporting.performance import draw_rates
@@ -32,9 +33,9 @@ _LABELS = {
 _DRAWN_HARMONICS = 12
 
 
-def _corner(samples: np.ndarray, best: np.ndarray, names: Sequence[str]) -> Figure:
+def _corner(samples: np.ndarray, best: np.ndarray) -> Figure:
     """Each value is shown as its difference from the best fit's, in a round unit."""
-    places = [names.index(name) for name in _LABELS]
+    places = [NAMES.index(name) for name in _LABELS]
     offsets = (samples - best)[:, places]
     powers = np.floor(np.log10(offsets.std(axis=0) + 1e-300)).astype(int)
     labels = [f"{label}\n/ $10^{{{power}}}$" for label, power in zip(_LABELS.values(), powers, strict=True)]
@@ -81,7 +82,14 @@ def _harmonics(one: Estimated) -> Figure:
     return figure
 
 
-def _candidate(number: int, one: Estimated, row: Mapping[str, Any]) -> list[Section]:
+def fit_figures(one: Estimated) -> list[Figure]:
+    figures = [_harmonics(one)] if one.fit.solutions else []
+    if one.fit.posterior is not None:
+        figures.append(_corner(one.fit.posterior.samples, one.fit.solutions[0].values))
+    return figures
+
+
+def _candidate(number: int, figures: Sequence[Figure], row: Mapping[str, Any]) -> list[Section]:
     text = "It converged. The ranges hold 90 % of the posterior."
     if not row["converged"]:
         text = f"It did not converge, since {row['reason']}. The ranges are what its tracks support."
@@ -94,9 +102,7 @@ def _candidate(number: int, one: Estimated, row: Mapping[str, Any]) -> list[Sect
         }
         for name in values | row["ranges"]
     ]
-    figures = [_harmonics(one)] if row["source"] else []
-    if one.fit.posterior is not None:
-        figures.append(_corner(one.fit.posterior.samples, one.fit.solutions[0].values, row["covariance"]["names"]))
+    if row["converged"]:
         text += " The corner plot shows differences from the best fit, with contours at 50 and 90 %."
     rivals = [
         {"Log-likelihood below the best": f"{row['log_likelihood'] - rival['log_likelihood']:.1f}"}
@@ -110,8 +116,8 @@ def _candidate(number: int, one: Estimated, row: Mapping[str, Any]) -> list[Sect
     return [main, *([Section(f"Rivals of candidate {number}", table=rivals)] if rivals else [])]
 
 
-def estimate_sections(estimates: Sequence[Estimated], rows: Sequence[Mapping[str, Any]]) -> list[Section]:
-    pairs = enumerate(zip(estimates, rows, strict=True), start=1)
+def estimate_sections(figures: Sequence[Sequence[Figure]], rows: Sequence[Mapping[str, Any]]) -> list[Section]:
+    pairs = enumerate(zip(figures, rows, strict=True), start=1)
     return [section for number, pair in pairs for section in _candidate(number, *pair)] or [
         Section("Candidates", "None.")
     ]

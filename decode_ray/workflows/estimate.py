@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from decode_ray.detection.scan import check_fpr, check_resolution
 from decode_ray.distributed.campaigns import identity_of, key_of
 from decode_ray.distributed.fits import runners
 from decode_ray.errors import UserError
-from decode_ray.inference.sources import fit_sources
+from decode_ray.inference.sources import Estimated, fit_sources
 from decode_ray.inference.summary import sample_columns, summary
-from decode_ray.reporting.estimates import estimate_sections
+from decode_ray.reporting.estimates import estimate_sections, fit_figures
 from decode_ray.reporting.page import Section, render, settings_table
 from decode_ray.simulation.own_noise import check_unit
 from decode_ray.storage import estimates
@@ -32,6 +32,20 @@ SECTIONS = ("instrument", "resources")
 POSITIONAL = "file"
 COLUMNS = ("candidates",)
 RESUMES = True
+
+
+class _Described(NamedTuple):
+    row: dict[str, Any]
+    samples: dict[str, np.ndarray] | None
+    figures: list[Any]
+    is_finished: bool
+    how: dict[str, Any]
+
+
+def _described(one: Estimated) -> _Described:
+    samples, observed = sample_columns(one.fit) if one.fit.converged else None, one.fit.observed
+    how = {"unit": observed.unit, "tdi": observed.simulation.instrument.tdi}
+    return _Described(summary(one, samples), samples, fit_figures(one), one.fit.is_finished, how)
 
 
 @own_environment()
@@ -87,23 +101,22 @@ def estimate(
         steps = folder / estimates.STEPS / key_of(settings.recipe, terms)
         with runners(steps, settings.resources, started_s + (time_limit or math.inf)) as runner_for:
             try:
-                found, residual = fit_sources(detector, record, settings.simulation, fpr, unit, runner_for)
+                found, residual = fit_sources(detector, record, settings.simulation, fpr, _described, unit, runner_for)
             except UserError as error:
                 raise UserError(f"{file}: {error}") from None
-        rows = []
-        for number, one in enumerate(found, start=1):
-            row = summary(one, columns := sample_columns(one.fit) if one.fit.converged else None)
-            rows.append(row | estimates.write_candidate(folder, number, row["source"], columns, terms))
+        rows = [
+            one.row | estimates.write_candidate(folder, number, one.row["source"], one.samples, terms)
+            for number, one in enumerate(found, start=1)
+        ]
         estimates.remove_candidates_from(folder, len(rows) + 1)
         how = {"file": str(file), "model": str(model), "fpr": fpr, "start_s": record.start_s}
-        if found:
-            observed = found[0].fit.observed
-            how |= {"unit": observed.unit, "tdi": observed.simulation.instrument.tdi}
+        how |= found[0].how if found else {}
         subtracted = [row["source"] for row in rows if row["converged"]]
         write_observation(folder, estimates.RESIDUAL, residual, how | {"subtracted": subtracted})
-        sections = [*estimate_sections(found, rows), Section("Settings", table=settings_table(how))]
+        sections = estimate_sections([one.figures for one in found], rows)
+        sections.append(Section("Settings", table=settings_table(how)))
         folder.write(estimates.REPORT, render(f"Sources in {file}", sections).encode(errors="replace"))
-        result = how | {"finished": all(one.fit.is_finished for one in found), "candidates": rows}
+        result = how | {"finished": all(one.is_finished for one in found), "candidates": rows}
         result |= {"residual": str(folder / estimates.RESIDUAL), "report": str(folder / estimates.REPORT)}
         estimates.describe(folder, terms, result)
     if not result["finished"]:

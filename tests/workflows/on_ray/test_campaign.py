@@ -62,6 +62,20 @@ def test_a_mission_holds_all_the_sources_and_its_tracks_tell_which_was_found(clu
     assert decode_ray.detect(result["record"])[0]["score"] == pytest.approx(table.score[0], abs=1e-3)
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("mission", [False, True])
+def test_a_campaign_compares_each_estimate_with_its_source(cluster, tmp_path, mission):
+    source = {"mass_msun": 9e5, "compact_mass_msun": 30, "spin": 0.7, "plunge_years": 0.22, "e_plunge": 0.1}
+    source |= {"x_plunge": -0.4, "theta_s": 0.8, "phi_s": 4, "theta_k": 2, "phi_k": 1}
+    pd.DataFrame([source | {"snr": 3, "spin": 0.2}, source | {"snr": 70}]).to_csv(tmp_path / "two.csv", index=False)
+    settings = decode_ray.load_settings(None, QUARTER | {"population": str(tmp_path / "two.csv"), "seed": 1})
+    result = decode_ray.campaign(tmp_path, records=0, mission=mission, settings=settings, depth=0.1, estimate=True)
+    assert [result[key] for key in ("injected", "recovered", "converged", "converged_wrongly")] == [2, 1, 1, 0]
+    faint, loud = pd.read_parquet(result["table"]).itertuples()
+    assert (np.isnan(faint.overlap), loud.overlap > 0.99, abs(loud.error_spin) < 0.01) == (True, True, True)
+    assert "P–P plot" in (tmp_path / "report.html").read_text()
+
+
 def test_a_dataset_from_a_catalogue_carries_its_columns_and_lists_its_failures(cluster, catalogue, tmp_path, settings):
     changes = {"population": catalogue, "distances": "auto", "counts": {"train": 8, "validation": 0, "test": 0}}
     result = decode_ray.generate(tmp_path / "data", settings.changed(changes, {"resources.audit_signals": 1}))
