@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from decode_ray.config.physics import DAY_S
+from decode_ray.errors import SourceError
 from decode_ray.physics.kerr.coordinates import MOST_SPIN
 from decode_ray.physics.kerr.tables import Tables
 from decode_ray.physics.kerr.trajectory import Trajectory, evolve, plunge_p, scales
@@ -59,6 +60,8 @@ class Inspiral:
 
     def divided(self, end_s: float, parts: int) -> np.ndarray:
         """The edges of so many parts of its life before `end_s`. They crowd where the orbit changes quickly."""
+        if self.start_s >= end_s:
+            raise SourceError("this source starts after the record")
         steps = np.linspace(self._path.length, 0, 512)
         along_s = self._path.along(steps)[0] + self.plunge_s
         ends_s = self.start_s, min(end_s, self.plunge_s - min(_FADED_S, (self.plunge_s - self.start_s) / 2))

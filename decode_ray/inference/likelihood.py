@@ -101,8 +101,6 @@ def likelihood_near(
     source = source if isinstance(source, Source) else parse_source(source, "source", simulation)
     observed = Observed.of(record, simulation, unit)
     orbit = Inspiral(parameters.values_of(source, 0, observed.tables), observed.tables)
-    if orbit.start_s >= observed.end_s:
-        raise SourceError("this source starts after the record")
     reference_s = float(orbit.divided(observed.end_s, 2)[1])
     start = parameters.values_of(source, reference_s, observed.tables).clip(BOX.lowest, BOX.highest)
     return Likelihood(observed.refitted(source), start, reference_s)

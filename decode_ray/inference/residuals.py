@@ -16,7 +16,9 @@ from decode_ray.inference.likelihood import Likelihood
 from decode_ray.inference.observed import Observed
 
 _MOST_SIGMAS = 3.3  # noise passes it in under one fit in a hundred
-_POWER_PER_PIECE, _MOST_PIECES = 30.0, 16
+# The SNR² in a piece, and the sigmas that are forgiven. A fit that is in phase for only a part of the signal comes out
+# too faint, so it takes the short pieces to show the power that it leaves.
+_PIECES, _MOST_PIECES = ((30.0, 0.0), (1.0, 0.7)), 16
 _TOLERANCE = 1e-3  # of SNR², which errors in the fitted noise may leave
 _SURE_EVIDENCE, _MOST_LEFT, _MOST_SHARE_LEFT = 8.0, 50.0, 0.1  # of a track, in SNR²
 _LEAST_SUPPORT = 25.0  # Two tracks fit many sources, and a fit that is wrong finds about 15 in noise.
@@ -38,7 +40,7 @@ class Residuals(NamedTuple):
         return None
 
 
-def _sigmas(signal: np.ndarray, residual: np.ndarray) -> float:
+def _sigmas(signal: np.ndarray, residual: np.ndarray, power_per_piece: float) -> float:
     """The worst of several χ² tests, of the loudest harmonic, the loudest two, the loudest four, and so on.
 
     Each harmonic is cut into pieces of equal power, and each piece may have its own amplitude and phase in A and in E.
@@ -48,7 +50,7 @@ def _sigmas(signal: np.ndarray, residual: np.ndarray) -> float:
     order = np.argsort(-(totals := power.sum(axis=(0, 1))))
     squares, counts = [], []
     for j in order:
-        pieces = int(np.clip(totals[j] / _POWER_PER_PIECE, 1, _MOST_PIECES))
+        pieces = int(np.clip(totals[j] / power_per_piece, 1, _MOST_PIECES))
         so_far = np.cumsum(power[..., j].sum(axis=1)) / (totals[j] + 1e-30)
         firsts = np.unique(np.searchsorted(so_far, np.arange(pieces) / pieces).clip(0, len(so_far) - 1))
         match, held = (np.add.reduceat(values[..., j], firsts) for values in (matches, power))
@@ -59,6 +61,11 @@ def _sigmas(signal: np.ndarray, residual: np.ndarray) -> float:
     match, held = (np.add.reduceat(values[order], firsts) for values in (matches.real.sum(axis=(0, 1)), totals))
     together = abs(match) / np.sqrt(held + _TOLERANCE * held**2 + 1e-30)
     return float(max(gaussian_sigmas(square.clip(0) / (2 * count), count).max(), together.max()))
+
+
+def residual_sigmas(signal: np.ndarray, residual: np.ndarray) -> float:
+    """By how much the residual exceeds noise. Both are sums along harmonics, as (block, 2, harmonic)."""
+    return max(_sigmas(signal, residual, power) - margin for power, margin in _PIECES)
 
 
 def _tracks_left(observed: Observed, residual: np.ndarray, tracks: Sequence[Curve]) -> int:
@@ -76,4 +83,6 @@ def residuals_of(observed: Observed, likelihood: Likelihood, tracks: Sequence[Cu
     signal = likelihood.model.signal(likelihood.start)
     residual = observed.window.white - observed.whitened(observed.signal(likelihood.source(likelihood.start)))
     support = np.sort((signal.conj() * (likelihood.sums - signal / 2)).real.sum(axis=(0, 1)))[:-2].sum()
-    return Residuals(_sigmas(signal, likelihood.residual), _tracks_left(observed, residual, tracks), float(support))
+    return Residuals(
+        residual_sigmas(signal, likelihood.residual), _tracks_left(observed, residual, tracks), float(support)
+    )

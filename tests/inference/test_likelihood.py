@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import decode_ray
 from decode_ray.config.physics import YEAR_S
+from decode_ray.errors import SourceError
 from decode_ray.inference import frequency_table
 from decode_ray.inference.inspiral import Inspiral
 from decode_ray.inference.likelihood import Likelihood, inner_product
@@ -16,7 +17,7 @@ from decode_ray.inference.maximum import log_likelihood, maximise, maximise_outw
 from decode_ray.inference.newton import Box, least_squares
 from decode_ray.inference.observed import Observed
 from decode_ray.inference.parameters import DISTANCE, PHASE, source_of, unwrapped, values_of
-from decode_ray.inference.residuals import residuals_of
+from decode_ray.inference.residuals import residual_sigmas, residuals_of
 from decode_ray.physics.constants import SUN_MASS_S
 from decode_ray.physics.kerr.tables import load_tables
 from decode_ray.physics.kerr.trajectory import scales
@@ -100,6 +101,22 @@ def test_the_residuals_tell_the_true_source_from_one_with_a_wrong_phase_or_dista
         faults.append(residuals_of(observed, Likelihood(observed, values, likelihood.reference_s), []).fault)
     assert faults[0] is None
     assert all("exceeds noise" in fault for fault in faults[1:])
+
+
+@pytest.mark.slow
+def test_a_faint_fit_that_is_in_phase_only_for_a_while_fails_the_test_of_its_residual(ideal):
+    signal = ideal[1].model.signal(ideal[1].start) / 2
+    noise = np.random.default_rng(0).standard_normal((*signal.shape, 2)) @ [1, 1j]
+    turns = (np.arange(len(signal)) / len(signal) - 0.6).clip(max=0) * 9
+    data = signal * np.exp(2j * np.pi * turns)[:, None, None] + noise
+    fit = signal * np.vdot(signal, data).real / np.vdot(signal, signal).real
+    assert residual_sigmas(signal, noise) < 3 < 5 < residual_sigmas(fit, data - fit)
+
+
+def test_an_orbit_that_starts_after_the_record_is_a_source_error():
+    orbit = Inspiral(np.array([np.log(1e6), np.log(100), 0.5, 0.7, 0.5, 10 * YEAR_S]), load_tables())
+    with pytest.raises(SourceError, match="starts after the record"):
+        orbit.divided(YEAR_S, 64)
 
 
 @pytest.mark.slow
