@@ -27,7 +27,8 @@ class Filter:
             self._drop(y.detach())
             return y.relu_()[:, None]
         padding = self.weight.shape[1] - 1 - (length - 1) % stride
-        y = functional.conv2d(_image(x), _image(self.weight), self.bias, (1, stride), (0, padding))
+        convolve = _ByProducts.apply if _has_slow_gradient(x, self.weight) else functional.conv2d
+        y = convolve(_image(x), _image(self.weight), self.bias, (1, stride), (0, padding))
         self._drop(y.detach().permute(0, 2, 3, 1))
         return y.relu_().permute(0, 2, 3, 1).squeeze(1)  # an index would give its gradient with the channels first
 
@@ -45,6 +46,36 @@ class Filter:
 def _image(x: Tensor) -> Tensor:
     """Of height 1."""
     return x.unsqueeze(1).permute(0, 3, 1, 2)
+
+
+def _has_slow_gradient(x: Tensor, weight: Tensor) -> bool:
+    """Without AVX-512, oneDNN takes three times as long for a weight's gradient as matrix products do."""
+    is_avx2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
+    return is_avx2 and weight.requires_grad and x.is_cpu and weight.dtype == torch.float32
+
+
+class _ByProducts(torch.autograd.Function):
+    """`conv2d` of an image of height 1, whose weight gets its gradient from one matrix product for each tap."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, stride: Any, padding: Any) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.layout = stride, padding
+        return functional.conv2d(x, weight, bias, stride, padding)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (gradient,), (stride, padding) = ctx.saved_tensors, gradients, ctx.layout
+        wanted = ctx.needs_input_grad[0], False, False
+        of_x = torch.ops.aten.convolution_backward(
+            gradient, x, weight, None, stride, padding, (1, 1), False, (0, 0), 1, wanted
+        )[0]
+        outputs, inputs, taps = gradient[:, :, 0], x[:, :, 0].mT, []
+        for tap in range(weight.shape[-1]):
+            first = max(-((tap - padding[1]) // stride[1]), 0)  # the earlier outputs read padding at this tap
+            read = inputs[:, first * stride[1] + tap - padding[1] :: stride[1]][:, : outputs.shape[-1] - first]
+            taps.append((outputs[..., first : first + read.shape[1]] @ read).sum(0))
+        return of_x, torch.stack(taps, 1)[:, None].permute(0, 3, 1, 2), gradient.sum((0, 2, 3)), None, None
 
 
 def prepared(layers: Sequence[Any], dropout: float) -> list[Filter]:

@@ -117,8 +117,9 @@ class Job:
     ) -> "Job":
         """For so many training processes at once. `mark` is the file in `out` that the driver has written."""
         generators = plan_generators(capacity, trainers, card) if card.fresh_rows else None
-        threads = 1 if generators else capacity.threads(trainers)
-        return cls(dataset, out, card, files, resources.resident_mb, threads, (out, mark), generators)
+        return cls(
+            dataset, out, card, files, resources.resident_mb, capacity.threads(trainers), (out, mark), generators
+        )
 
     @property
     def columns(self) -> list[str]:

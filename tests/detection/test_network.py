@@ -41,6 +41,15 @@ def test_any_shape_strided_is_the_dense_one(blocks, kernel_size, length, kind):
     assert_forms_agree(network.double().eval(), torch.randn(2, 3, length, dtype=torch.float64))
 
 
+@given(st.integers(1, 7), st.integers(2, 7), st.integers(1, 200))
+def test_gradients_by_matrix_products_are_those_of_the_dense_form(blocks, kernel_size, length):
+    torch.manual_seed(0)
+    network = TCN(Network(input="spectrum", blocks=blocks, kernel_size=kernel_size, hidden_size=5), (3, length))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("decode_ray.detection.filters._has_slow_gradient", lambda *_: True)
+        assert_forms_agree(network.double().eval(), torch.randn(2, 3, length, dtype=torch.float64))
+
+
 @pytest.mark.parametrize("kernel_size", [2, 3, 7])
 def test_bf16_gradients_are_right_down_to_one_position(kernel_size):
     torch.manual_seed(0)
