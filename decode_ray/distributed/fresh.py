@@ -1,7 +1,7 @@
 """Training rows that are made while the network learns, and how their generators share the hardware with it.
 
-Every core has a generator and a thread of a trainer. Each waits when it is ahead, which leaves the cores to the other.
-So both ask Ray for only a part of a core, and neither can keep the other from starting.
+Every core has a generator, and the operating system gives the trainers the time that they need. So both ask Ray for
+only a part of a core, and neither can keep the other from starting.
 """
 
 import contextlib

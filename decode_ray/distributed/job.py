@@ -117,9 +117,9 @@ class Job:
     ) -> "Job":
         """For so many training processes at once. `mark` is the file in `out` that the driver has written."""
         generators = plan_generators(capacity, trainers, card) if card.fresh_rows else None
-        return cls(
-            dataset, out, card, files, resources.resident_mb, capacity.threads(trainers), (out, mark), generators
-        )
+        # Threads that wait for one another waste the time that generators take from them, so those have half the cores.
+        threads = max(1, capacity.threads(trainers) // (2 if generators else 1))
+        return cls(dataset, out, card, files, resources.resident_mb, threads, (out, mark), generators)
 
     @property
     def columns(self) -> list[str]:

@@ -113,10 +113,10 @@ def _generation_seconds(settings: Settings, indices: range) -> float:
 
 def fresh(bench: Bench) -> Iterator[Row]:
     """`train` without a dataset, beside making an epoch's rows and then taking its steps, each on every core."""
-    rows, recipe = bench.size(1920, 128), ["--config", "paper", "--seed", bench.seed, "--resources.audit_signals", 0]
+    rows, recipe = bench.size(1536, 128), ["--config", "paper", "--seed", bench.seed, "--resources.audit_signals", 0]
     counts = ["--train", rows, "--validation", rows // 8, "--sampling.duration_years", bench.years]
-    # The last epoch is left out too: part of it was made beforehand, and it makes nothing for a next one.
-    through_train = _epoch_seconds(_trained(bench, "fresh", 4, *recipe, *counts)[:-1])
+    # Every epoch counts, the generators' start included, since they work ahead for later ones.
+    through_train = statistics.mean(record["seconds"] for record in _trained(bench, "fresh", 3, *recipe, *counts))
     with processes(CORES) as pool:
         parts = [range(rows + k * rows // CORES, rows + (k + 1) * rows // CORES) for k in range(CORES)]
         generation = statistics.mean(pool.map(_generation_seconds, [bench.settings()] * CORES, parts))
