@@ -15,7 +15,7 @@ from decode_ray.conditioning import condition
 from decode_ray.config.physics import DAY_S, YEAR_S, Sampling
 from decode_ray.errors import UserError
 from decode_ray.evaluation.matching import snr_on_track
-from decode_ray.features.inspirals import Curve, Kind, search_inspirals
+from decode_ray.features.inspirals import Curve, Kind, following, search_inspirals
 from decode_ray.features.inspirals.bank import parse_bank, shipped_bank
 from decode_ray.features.inspirals.combs import comb_evidence
 from decode_ray.features.inspirals.exposure import Exposure
@@ -126,6 +126,20 @@ def test_a_faint_source_is_listed_beside_a_loud_one_and_each_plunge_is_timed():
         assert 0.5 * snr < finding.snr < 1.05 * snr
         assert snr_on_track(signal, *finding.tracks[0].path(257)) > 0.3 * signal.snr
     assert [finding.plunge.time_s for finding in found] == pytest.approx([0.45 * YEAR_S, 0.3 * YEAR_S], abs=4 * DAY_S)
+
+
+def test_rounding_does_not_grow_in_the_filters_covariance():
+    """Along a long, loud track it would make a variance negative, and the track's frequency no number."""
+    covariances = []
+    for error in (0, 1e-10):
+        state = np.zeros(following._GAIN + 5)
+        following._begin(state, np.array([0, 3e-3, 1e-11, 1e-19, 1e-20, 1e5, 0, 0]), YEAR_S)
+        state[following._COVARIANCE + 19] += error * np.sqrt(state[following._COVARIANCE + np.array([18, 24])].prod())
+        for _ in range(1000):
+            following._predict(state, -1.0, 1e5)
+        covariances.append(state[following._COVARIANCE :][:25].reshape(5, 5))
+    np.testing.assert_allclose(np.diag(covariances[1]), np.diag(covariances[0]), rtol=1e-6)
+    assert (np.diag(covariances[1]) > 0).all()
 
 
 @pytest.mark.slow

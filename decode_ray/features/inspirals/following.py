@@ -178,6 +178,9 @@ def _predict(state: Array, dt: float, unit_s: float) -> Any:
     for i in range(5):
         _advance(state, _COVARIANCE + i, 5, dt, growth)
     state[_COVARIANCE + 24] += wander * np.abs(dt)
+    for i in range(5):  # no update damps what rounding leaves between the two halves, and a long track lets it grow
+        for j in range(i):
+            state[_COVARIANCE + 5 * i + j] = state[_COVARIANCE + 5 * j + i]
     scale = 1 / np.sqrt(state[_COVARIANCE] + _PHASE_ERROR**2)
     for i in range(5):
         state[_GAIN + i] = state[_COVARIANCE + i] * scale
