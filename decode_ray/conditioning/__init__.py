@@ -130,7 +130,7 @@ def _rough_whitening(
 
 
 def _with_inspirals(window: Conditioned, channels: np.ndarray, glitched: np.ndarray, cadence_s: float) -> Conditioned:
-    """The window with those glitches put back that rise in frequency.
+    """The window with those glitches put back that rise in frequency, or that follow one another ever sooner.
 
     The days before each are taken afresh too, since the inspiral passed for a rise of the noise there.
     """
@@ -140,10 +140,10 @@ def _with_inspirals(window: Conditioned, channels: np.ndarray, glitched: np.ndar
         return replace(window, runs=(runs := gaps.usable(is_data)), weight=gaps.trust(runs, samples))
 
     uncut = with_runs(good).filtered(channels)
-    if not (rising := [cut for cut in gaps.stretches(glitched).tolist() if bursts.rises(uncut, *cut)]):
+    if not (spared := bursts.of_inspirals(uncut, gaps.stretches(glitched), cadence_s)):
         return window
     glitched, is_fresh = glitched.copy(), np.zeros(samples, bool)
-    for start, stop in rising:
+    for start, stop in spared:
         before, after = 8 * (stop - start) + _AROUND_INSPIRAL, stop - start + _AROUND_INSPIRAL
         glitched[max(start - before // 4, 0) : stop + after] = (
             False  # its other harmonics may have been cut apart from it
@@ -166,7 +166,7 @@ def condition(
         start: The sample at which the window begins.
         sampling: The window's length, at the record's cadence. By default, that of the rest of the record.
         for_inspirals: Leave in what the inspiral search tells apart by itself: the lines that may be noise or an
-            EMRI's, and the bursts that rise in frequency.
+            EMRI's, and the bursts of a plunge.
     """
     if sampling is None:
         years = (record.channels.shape[1] - start + 0.5) * record.cadence_s / YEAR_S
