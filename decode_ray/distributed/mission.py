@@ -19,7 +19,19 @@ from decode_ray.distributed.capacity import check_inputs_visible
 from decode_ray.distributed.connection import connected
 from decode_ray.distributed.fits import runners
 from decode_ray.distributed.pool import persist
-from decode_ray.distributed.trials import FAILED, INJECTED, Judged, Row, described, judged, listed, source_in, track_snr
+from decode_ray.distributed.trials import (
+    COMPARED_TRACKS,
+    FAILED,
+    INJECTED,
+    PATH_POINTS,
+    Judged,
+    Row,
+    described,
+    judged,
+    listed,
+    source_in,
+    track_snr,
+)
 from decode_ray.errors import SourceError
 from decode_ray.evaluation.matching import LEAST_TRACK_SNR
 from decode_ray.inference.comparison import compared, overlap
@@ -125,7 +137,8 @@ def _estimates(
     def claim(one: Estimated) -> tuple[tuple[float, float], int, Row]:
         best: tuple[tuple[float, float], int, Row] = (_LEAST_OVERLAP, LEAST_TRACK_SNR), -1, {}
         tracks = one.candidate.finding.tracks
-        paths, least_snr = [track.path(257) for track in tracks[:3]], max(LEAST_TRACK_SNR, tracks[0].snr / 2)
+        paths = [track.path(PATH_POINTS) for track in tracks[:COMPARED_TRACKS]]
+        least_snr = max(LEAST_TRACK_SNR, tracks[0].snr / 2)
         for index in (index for index, row in enumerate(rows) if row["status"] == INJECTED and row["snr"] > least_snr):
             injection = injector.simulated(injector.member("test", index), "test", index)
             if (held := rows[index]["snr"] * track_snr(injection.whitened, paths)) > LEAST_TRACK_SNR:

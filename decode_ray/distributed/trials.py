@@ -32,7 +32,7 @@ type Task = tuple[str, bool, tuple[int, ...]]  # a study's name, whether its rec
 
 INJECTED, FAINT, FAILED = "injected", "below the SNR cut", "not simulated"
 
-_COMPARED, _PATH_POINTS = 3, 257  # of a candidate's loudest tracks, to tell whose they are
+COMPARED_TRACKS, PATH_POINTS = 3, 257  # of a candidate's loudest tracks, to tell whose they are
 
 
 class Study(NamedTuple):
@@ -87,7 +87,7 @@ def judged(detector: "Detector", record: Record, device: Any) -> Judged:
     except NoVerdictError as error:
         return Judged({"score": None, "reason": str(error)}, [])
     row: Row = {"score": verdict.score, "windows": verdict.windows, "core_seconds": time.process_time() - started_s}
-    found = [(one.score, one.start_s, one.finding.tracks[:_COMPARED]) for one in verdict.candidates]
+    found = [(one.score, one.start_s, one.finding.tracks[:COMPARED_TRACKS]) for one in verdict.candidates]
     if found:
         row["statistic"] = max(one.finding.statistic for one in verdict.candidates)
     if verdict.other_sources:
@@ -98,7 +98,7 @@ def judged(detector: "Detector", record: Record, device: Any) -> Judged:
     return Judged(
         row | ({"second_score": found[1][0]} if len(found) > 1 else {}),
         [
-            (score, [(start_s + times_s, hz) for times_s, hz in (track.path(_PATH_POINTS) for track in tracks)])
+            (score, [(start_s + times_s, hz) for times_s, hz in (track.path(PATH_POINTS) for track in tracks)])
             for score, start_s, tracks in found or [(verdict.score, verdict.loudest.start_s, tuple(verdict.tracks))]
         ],
     )

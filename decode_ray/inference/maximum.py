@@ -63,8 +63,8 @@ def maximise_outwards(model: Model, sums: np.ndarray, values: np.ndarray) -> Max
     """
     so_far = np.cumsum((abs(model.signal(values)) ** 2).sum(axis=(1, 2)))
     first, last = np.searchsorted(so_far / so_far[-1], _MIDDLE)
-    for start, stop in np.linspace([first, last + 1], [0, len(so_far)], _WIDENINGS).round().astype(int)[:-1]:
-        values = maximise(
-            model, sums, values, _ROUNDS if start == first else _WIDENING_ROUNDS, slice(start, stop)
-        ).values
+    middle, *wider, _ = np.linspace([first, last + 1], [0, len(so_far)], _WIDENINGS).round().astype(int)
+    values = maximise(model, sums, values, blocks=slice(*middle)).values
+    for ends in wider:
+        values = maximise(model, sums, values, _WIDENING_ROUNDS, slice(*ends)).values
     return maximise(model, sums, values)
