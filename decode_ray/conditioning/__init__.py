@@ -130,7 +130,7 @@ def _rough_whitening(
 
 
 def _with_inspirals(window: Conditioned, channels: np.ndarray, glitched: np.ndarray, cadence_s: float) -> Conditioned:
-    """The window with those glitches put back that rise in frequency, or that follow one another ever sooner.
+    """The window with those glitches put back that rise in frequency.
 
     The days before each are taken afresh too, since the inspiral passed for a rise of the noise there.
     """

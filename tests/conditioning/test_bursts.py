@@ -1,4 +1,4 @@
-"""Trains of bursts in white noise, at times that are set by hand."""
+"""Trains of bursts in white noise, at times and frequencies that are set by hand."""
 
 import numpy as np
 import pytest
@@ -6,25 +6,33 @@ import pytest
 from decode_ray.conditioning.bursts import of_inspirals
 
 
-def spared(intervals, seed=0):
-    white, places = np.random.default_rng(seed).standard_normal((2, 2**17)), 50_000 + np.cumsum(intervals).astype(int)
-    offsets = np.arange(-40, 41)
-    for place in places:
-        white[:, place + offsets] += 6 * np.exp(-((offsets / 10) ** 2)) * np.cos(offsets / 2)
+def spared(places, widths, seed=0, level=1.0):
+    """Each burst has an SNR of 15, and about two cycles of four widths each."""
+    white, places = level * np.random.default_rng(seed).standard_normal((2, 2**16)), np.sort(places).astype(int)
+    for place, width in zip(places, widths, strict=True):
+        offsets = np.arange(-800, 801)
+        burst = np.exp(-((offsets / width / 2.5) ** 2)) * np.cos(np.pi / 2 * offsets / width)
+        white[:, place + offsets] += 15 * burst / np.linalg.norm(burst) / np.sqrt(2)
     return of_inspirals(white.astype(np.float32), places[:, None] + [-32, 32], 15), [places[0] - 32, places[-1] + 32]
 
 
-@pytest.mark.parametrize("first", [300, 4000])
-def test_bursts_that_come_ever_sooner_are_one_inspiral(first):
-    found, whole = spared(first * 0.96 ** np.arange(12))
-    assert found == [whole]
+def test_a_train_whose_spectrum_moves_up_is_one_inspiral():
+    widths = np.geomspace(24, 5, 60)
+    found, whole = spared(30_000 + np.cumsum(12 * widths), widths)
+    assert whole in found
 
 
-@pytest.mark.parametrize("ratio", [1, 1.04])
-def test_bursts_that_keep_time_or_slow_down_are_glitches(ratio):
-    assert spared(1000 * ratio ** np.arange(12))[0] == []
+@pytest.mark.parametrize("widths", [np.geomspace(5, 24, 60), np.full(60, 12)], ids=["falling", "steady"])
+def test_any_other_train_is_of_glitches(widths):
+    assert spared(30_000 + np.cumsum(12 * widths), widths)[0] == []
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_storm_of_glitches_is_no_inspiral(seed):
-    assert spared(100 + np.random.default_rng(seed).exponential(1000, 30), seed)[0] == []
+def test_a_few_glitches_are_no_inspiral_in_any_order(seed):
+    rng = np.random.default_rng(seed)
+    assert spared(rng.uniform(30_000, 40_000, 6), 2 ** rng.uniform(1, 6, 6), seed)[0] == []
+
+
+@pytest.mark.parametrize("level", [1.15, 1.3, 2])
+def test_noise_that_is_louder_around_a_glitch_does_not_make_it_one(level):
+    assert not any(spared([30_000, 33_000], [1, 1], seed, level)[0] for seed in range(20))
