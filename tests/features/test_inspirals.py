@@ -20,6 +20,7 @@ from decode_ray.features.inspirals.bank import parse_bank, shipped_bank
 from decode_ray.features.inspirals.combs import comb_evidence
 from decode_ray.features.inspirals.exposure import Exposure
 from decode_ray.features.inspirals.following import Stage, follow
+from decode_ray.features.inspirals.grouping import group_tracks
 from decode_ray.features.inspirals.lattice import lattices
 from decode_ray.features.inspirals.seeds import FREQUENCY, LOG_PRIOR, Seeder
 from decode_ray.features.inspirals.spectrograms import Spectrograms
@@ -140,6 +141,16 @@ def test_rounding_does_not_grow_in_the_filters_covariance():
         covariances.append(state[following._COVARIANCE :][:25].reshape(5, 5))
     np.testing.assert_allclose(np.diag(covariances[1]), np.diag(covariances[0]), rtol=1e-6)
     assert (np.diag(covariances[1]) > 0).all()
+
+
+def test_the_slow_harmonics_around_a_very_heavy_black_hole_are_one_source_and_a_binary_stays_apart():
+    def tracks(frequencies_hz, rise):
+        return [curve(start_hz * (1 + rise * TIMES_S / TIMES_S[-1])) for start_hz in frequencies_hz]
+
+    harmonics = tracks([1.79e-4, 1.82e-4, 2.76e-4], 0.02) + tracks([2.01e-4, 2.04e-4], 0.002) + tracks([1.2e-4], 0)
+    binary = tracks([6e-4], 0)
+    groups = group_tracks(harmonics + binary, np.array(parse_bank(shipped_bank()).plunges), SAMPLING.duration_s)
+    assert [set(group.curves) for group in groups] == [set(harmonics), set(binary)]
 
 
 @pytest.mark.slow

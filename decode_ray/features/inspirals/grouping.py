@@ -26,6 +26,7 @@ _REMNANT_RATIO = 5.0  # of the SNR of a track, over that of any piece that it le
 _SOUND_STEPS, _SOUND_EVIDENCE = 12.0, 20.0  # a track with more of both is no such piece
 _LAST_SHARE = 0.1  # of a source's life
 _COMPARED = 12  # of a group's loudest tracks
+_HEAVY_HZ, _SLOW_RISE = 5.5e-4, 0.25  # of the loudest track around about 1e7 solar masses or more
 _WIDEST_GAP = 2.5  # between neighbouring steady harmonics, as a ratio of frequencies
 
 
@@ -38,6 +39,10 @@ class Group:
     @property
     def snr(self) -> float:
         return math.hypot(*(curve.snr for curve in self.curves))
+
+    @property
+    def certain_tracks(self) -> int:
+        return sum(curve.evidence > CERTAIN_EVIDENCE for curve in self.curves)
 
     @property
     def plunge(self) -> Plunge | None:
@@ -113,7 +118,7 @@ def _odds_by_likeness(group: Group, other: Group) -> float:
 
 def _prior_odds(group: Group, other: Group) -> float:
     """A loud source has more faint harmonics, and one that shows several already is likely to show more."""
-    has_several = sum(curve.evidence > CERTAIN_EVIDENCE for curve in group.curves) >= _SEVERAL
+    has_several = group.certain_tracks >= _SEVERAL
     return math.log(max(group.snr, 1) / max(other.snr, 1)) + (_ODDS_OF_MORE if has_several else _ODDS_OF_SECOND)
 
 
@@ -176,6 +181,36 @@ def _steady_groups(curves: list[Curve], duration_s: float) -> list[Group]:
     return groups
 
 
+def _is_of_heavy_hole(group: Group) -> bool:
+    loudest = max(group.curves, key=lambda curve: curve.snr)
+    rise = loudest.drift_hz_s * (loudest.stop_s - loudest.start_s) / loudest.frequency_hz
+    return loudest.frequency_hz < (_HEAVY_HZ if len(group.curves) > 1 else LOWEST_BINARY_HZ) and rise < _SLOW_RISE
+
+
+def _heavy_merged(groups: list[Group]) -> list[Group]:
+    """Around a very heavy black hole, harmonics drift too little and too unevenly to be matched by their shapes.
+
+    Such sources are rare. So those that are there together, at neighbouring frequencies, are taken for one.
+    """
+    kept: list[Group] = []
+    for group in sorted(groups, key=lambda group: -group.certain_tracks):
+        hosts = (one for one in kept if one.certain_tracks >= _SEVERAL and _is_of_heavy_hole(one))
+        near = (
+            host
+            for host in hosts
+            if any(
+                _likeness(curve, group.curves[0], 1) is not None
+                and 1 / _WIDEST_GAP < curve.frequency_hz / group.curves[0].frequency_hz < _WIDEST_GAP
+                for curve in host.curves
+            )
+        )
+        if _is_of_heavy_hole(group) and (host := next(near, None)):
+            host.absorb(group, 0.0)
+        else:
+            kept.append(group)
+    return kept
+
+
 def group_tracks(curves: Sequence[Curve], points: np.ndarray, duration_s: float) -> list[Group]:
     """`points` are the bank's `plunges`."""
     groups = _merged([Group([curve], [plunge_of(curve, points)]) for curve in curves if not is_steady(curve)])
@@ -187,4 +222,4 @@ def group_tracks(curves: Sequence[Curve], points: np.ndarray, duration_s: float)
             groups[int(np.argmax(odds))].absorb(line, max(odds))
         else:
             alone.append(curve)
-    return groups + _steady_groups(alone, duration_s)
+    return _heavy_merged(groups + _steady_groups(alone, duration_s))
