@@ -21,19 +21,23 @@ from decode_ray.features.inspirals.combs import comb_evidence
 from decode_ray.features.inspirals.exposure import Exposure
 from decode_ray.features.inspirals.following import Stage, follow
 from decode_ray.features.inspirals.grouping import group_tracks
+from decode_ray.features.inspirals.kinds import kind_of
 from decode_ray.features.inspirals.lattice import lattices
 from decode_ray.features.inspirals.seeds import FREQUENCY, LOG_PRIOR, Seeder
 from decode_ray.features.inspirals.spectrograms import Spectrograms
 from decode_ray.features.inspirals.subtraction import Heterodyne
 from decode_ray.features.inspirals.templates import choose_templates
+from decode_ray.physics.constants import SUN_MASS_S
 from decode_ray.physics.engines import make_engine
 from decode_ray.physics.harmonics import loudest_harmonics
+from decode_ray.simulation.chirps import chirp
 from decode_ray.simulation.disturbances import gap_mask
 
 SAMPLING = Sampling(duration_years=0.5, cadence_s=30)
 TIMES_S = np.arange(SAMPLING.samples) * SAMPLING.cadence_s
 EDGES_S = np.linspace(0, SAMPLING.duration_s, 65)
 KERR = decode_ray.load_settings(None, {"waveform.family": "kerr", "sampling": SAMPLING.flat()})
+QUARTER = KERR.simulation.changed({"sampling": Sampling(duration_years=0.25).flat()})
 ANGLES = {"theta_s": 1, "phi_s": 2, "theta_k": 2, "phi_k": 1}
 
 
@@ -66,6 +70,11 @@ def plunging(mass_msun, compact_mass_msun, plunge_years):
     return decode_ray.parse_source(
         keys | ANGLES | {"spin": 0.7, "e_plunge": 0.06, "x_plunge": 0.7}, "", KERR.simulation
     )
+
+
+def massive_binary(chirp_mass_msun):
+    waveform = chirp(chirp_mass_msun * SUN_MASS_S, 0.2 * YEAR_S, 1.9e3 / chirp_mass_msun, YEAR_S, 0.5, 1)
+    return make_engine(QUARTER).respond(waveform, plunging(1e6, 10, 1)).whitened(KERR.instrument)
 
 
 def whitened(source):
@@ -159,6 +168,22 @@ def test_harmonics_that_level_off_around_a_heavy_black_hole_are_still_one_source
     record = decode_ray.observe(source | {"x_plunge": -0.5} | ANGLES, 90, settings=KERR).record
     findings = significant(condition(record, 0, SAMPLING, True).white)
     assert [finding.kind for finding in findings if finding.statistic > 20] == [Kind.EMRI]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("chirp_mass_msun", "snr"), [(5e4, 150), (1.5e5, 400)])
+def test_a_loud_massive_binary_is_no_emri_whatever_pieces_it_leaves(chirp_mass_msun, snr):
+    white = noise(6, QUARTER.sampling) + massive_binary(chirp_mass_msun).series(snr)
+    kinds = [one.kind for one in search_inspirals(white, QUARTER.sampling, depth=0.25) if one.statistic > 5]
+    assert Kind.MASSIVE_BINARY in kinds
+    assert Kind.EMRI not in kinds
+
+
+def test_stellar_binaries_that_drift_alike_and_lines_at_low_frequencies_are_listed_one_by_one():
+    binaries = [curve(binary(start_hz, mass)[0]) for start_hz, mass in ((10.8e-3, 37), (7.8e-3, 56))]
+    lines = [Curve.steady(hz, 50, 1200, True, SAMPLING.duration_s) for hz in (1.45e-4, 1.82e-4, 1.97e-4)]
+    groups = group_tracks(binaries + lines, np.array(parse_bank(shipped_bank()).plunges), SAMPLING.duration_s)
+    assert [kind_of(group.curves)[0] for group in groups] == [Kind.STELLAR_BINARY] * 2 + [Kind.INSTRUMENTAL_LINE] * 3
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import numpy as np
 
 from decode_ray.conditioning.lines import LOWEST_BINARY_HZ, evenly_spaced
 from decode_ray.features.inspirals.curves import Curve
-from decode_ray.features.inspirals.kinds import CERTAIN_EVIDENCE, could_be_emri, is_steady
+from decode_ray.features.inspirals.kinds import CERTAIN_EVIDENCE, could_be_emri, is_steady, is_sure_tone
 from decode_ray.features.inspirals.lattice import lattices
 from decode_ray.features.inspirals.plunges import Plunge, joint_plunge, plunge_of
 
@@ -151,6 +151,25 @@ def _split(group: Group) -> list[Group]:
     return parts
 
 
+def _light_split(group: Group) -> list[Group]:
+    """Tracks that all drift too slowly for an EMRI are so many stellar-mass binaries, unless they form a lattice."""
+    certain = [curve for curve in group.curves if curve.evidence > CERTAIN_EVIDENCE]
+    if len(certain) < 2 or any(could_be_emri(curve) or curve.has_comb for curve in certain) or lattices(certain):
+        return [group]
+    parts: list[Group] = []
+    for curve, plunge in zip(group.curves, group.plunges, strict=True):
+        piece = Group([curve], [plunge])
+        if own := next((part for part in parts if _is_piece(curve, part.curves[0])), None):
+            own.absorb(piece, 0.0)
+        else:
+            parts.append(piece)
+    return parts
+
+
+def _is_piece(curve: Curve, other: Curve) -> bool:
+    return curve.meets(other) or other.meets(curve) or _likeness(curve, other, 1) is None
+
+
 def _steady_groups(curves: list[Curve], duration_s: float) -> list[Group]:
     """Neighbouring lines are one source if they are evenly spaced, or if Galactic binaries are unlikely there."""
     curves = sorted(curves, key=lambda curve: curve.frequency_hz)
@@ -213,8 +232,10 @@ def _heavy_merged(groups: list[Group]) -> list[Group]:
 
 def group_tracks(curves: Sequence[Curve], points: np.ndarray, duration_s: float) -> list[Group]:
     """`points` are the bank's `plunges`."""
+    tones = [Group([curve], [None]) for curve in curves if is_sure_tone(curve)]
+    curves = [curve for curve in curves if not is_sure_tone(curve)]
     groups = _merged([Group([curve], [plunge_of(curve, points)]) for curve in curves if not is_steady(curve)])
-    groups, alone = [part for group in _merged(groups) for part in _split(group)], []
+    groups, alone = [one for group in _merged(groups) for part in _split(group) for one in _light_split(part)], []
     for curve in filter(is_steady, curves):
         line = Group([curve], [None])
         odds = [_odds(group, line) if could_be_emri(curve) else -math.inf for group in groups]
@@ -222,4 +243,4 @@ def group_tracks(curves: Sequence[Curve], points: np.ndarray, duration_s: float)
             groups[int(np.argmax(odds))].absorb(line, max(odds))
         else:
             alone.append(curve)
-    return _heavy_merged(groups + _steady_groups(alone, duration_s))
+    return _heavy_merged(groups + _steady_groups(alone, duration_s)) + tones

@@ -1,7 +1,11 @@
 """What a source seems to be, from its tracks. Only an EMRI has many harmonics, and a lone track has a chirp mass."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from enum import StrEnum
+
+import numpy as np
 
 from decode_ray.features.inspirals.curves import Curve
 
@@ -11,7 +15,12 @@ _CIRCULAR_BRAKING, _BRAKING_TOLERANCE = 11 / 3, 0.4
 _FEWEST_BUSY_STEPS = 3.0
 _SURE_TONE_SNR = 15.0  # noise could hide the modulation of a fainter line
 CERTAIN_EVIDENCE = 2.0  # that a track needs to count as a further harmonic
-_LEAST_HARMONIC_SNR = 0.15  # as a share of the loudest track's
+_LEAST_HARMONIC_SNR, _LEAST_PIECE_SNR = 0.15, 0.03  # as shares of the loudest track's
+_SOUND_STEPS, _SURE_EVIDENCE = 12.0, 20.0
+_MOST_EVIDENCE = 1.5  # over SNR²
+_COMPARED = 12  # of the loudest tracks
+_RESOLVED_TURNS, _FEWEST_SHARED_STEPS = 1.0, 3.5  # the first is by how much two tracks part in a step
+_RISE_SCATTER = 0.1  # between the harmonics of one orbit, in the logarithm of their frequencies
 
 
 class Kind(StrEnum):
@@ -33,33 +42,68 @@ def could_be_emri(curve: Curve) -> bool:
     return curve.shape.chirp_mass_msun(3) > _HEAVIEST_STELLAR
 
 
-def _is_another_harmonic(curve: Curve, loudest: Curve) -> bool:
-    """And not a piece of the loudest, or what its subtraction left."""
-    shared_s = min(curve.stop_s, loudest.stop_s) - max(curve.start_s, loudest.start_s)
+def is_sure_tone(curve: Curve) -> bool:
+    return curve.is_tone and curve.snr >= _SURE_TONE_SNR and is_steady(curve)
+
+
+def _loudness(curve: Curve) -> float:
+    """Its SNR, before the subtraction of other tracks took any of it."""
+    return max(curve.snr, math.sqrt(2 * max(curve.evidence, 0)))
+
+
+def _run_side_by_side(one: Curve, other: Curve) -> bool:
+    """As two harmonics do. A loud chirp's last hours leave many short pieces, which overlap but are not resolved."""
+    start_s, stop_s = max(one.start_s, other.start_s), min(one.stop_s, other.stop_s)
+    edges_s = np.union1d(one.edges_s, other.edges_s)
+    if len(edges_s := edges_s[(edges_s >= start_s) & (edges_s <= stop_s)]) < 2:
+        return False
+    times_s = (edges_s[1:] + edges_s[:-1]) / 2
+    steps_s = np.maximum(*(np.interp(times_s, curve.times_s, np.diff(curve.edges_s)) for curve in (one, other)))
+    frequencies_hz = np.array([one.spline(times_s), other.spline(times_s)]).clip(1e-9)
+    apart, shares = np.subtract(*frequencies_hz) * steps_s, np.diff(edges_s) / steps_s
+    rises = np.log(frequencies_hz[:, -1] / frequencies_hz[:, 0])
+    is_resolved = max(shares @ (apart > _RESOLVED_TURNS), shares @ (apart < -_RESOLVED_TURNS)) >= _FEWEST_SHARED_STEPS
+    return bool(is_resolved and np.ptp(rises) < _RISE_SCATTER * (1 + 2 * rises.max()))
+
+
+def _is_sound(curve: Curve) -> bool:
+    """A path that strayed has far less power along it than its evidence implies."""
+    return CERTAIN_EVIDENCE < curve.evidence < _MOST_EVIDENCE * curve.snr**2 and curve.busy_steps > _FEWEST_BUSY_STEPS
+
+
+def _has_harmonics(curves: Sequence[Curve]) -> bool:
+    """Tracks that are far fainter than the loudest may be what its subtraction left."""
+    least = _LEAST_HARMONIC_SNR * max(map(_loudness, curves))
+    loud = [curve for curve in curves if _loudness(curve) >= least]
+    pairs = itertools.combinations(list(filter(_is_sound, loud))[:_COMPARED], 2)
+    return any(curve.has_comb for curve in loud) or any(itertools.starmap(_run_side_by_side, pairs))
+
+
+def _best_followed(curves: Sequence[Curve]) -> Curve:
+    """Of the pieces of one track. The loudest may be the last, which is too short to show a shape."""
+    pieces = [
+        curve for curve in curves if curve.snr > _LEAST_PIECE_SNR * curves[0].snr and curve.evidence > _SURE_EVIDENCE
+    ]
     return (
-        curve.evidence > CERTAIN_EVIDENCE
-        and curve.snr > _LEAST_HARMONIC_SNR * loudest.snr
-        and curve.busy_steps > _FEWEST_BUSY_STEPS
-        and shared_s > 0.2 * (curve.stop_s - curve.start_s)
-        and not (curve.meets(loudest) or loudest.meets(curve))
+        curves[0] if curves[0].busy_steps > _SOUND_STEPS else max([curves[0], *pieces], key=lambda one: one.busy_steps)
     )
 
 
 def kind_of(curves: Sequence[Curve]) -> tuple[Kind, tuple[Kind, ...]]:
     """The likeliest kind, and the others that the data allow. `curves` are one source's tracks, loudest first."""
-    loudest, shape = curves[0], curves[0].shape
-    if any(curve.has_comb or _is_another_harmonic(curve, loudest) for curve in curves):
+    if _has_harmonics(curves):
         return Kind.EMRI, ()
-    if loudest.busy_steps < _FEWEST_BUSY_STEPS:
+    shape = (track := _best_followed(curves)).shape
+    if track.busy_steps < _FEWEST_BUSY_STEPS:
         return Kind.BURST, (Kind.MASSIVE_BINARY,)
-    emri = (Kind.EMRI,) if could_be_emri(loudest) else ()
-    if is_steady(loudest) and loudest.is_tone:
-        return Kind.INSTRUMENTAL_LINE, (Kind.GALACTIC_BINARY, *emri) if loudest.snr < _SURE_TONE_SNR else emri
-    if is_steady(loudest):
+    emri = (Kind.EMRI,) if could_be_emri(track) else ()
+    if is_steady(track) and track.is_tone:
+        return Kind.INSTRUMENTAL_LINE, (Kind.GALACTIC_BINARY, *emri) if track.snr < _SURE_TONE_SNR else emri
+    if is_steady(track):
         return Kind.GALACTIC_BINARY, emri
     if shape.chirp_mass_msun() < _HEAVIEST_STELLAR:
         return Kind.STELLAR_BINARY, emri
-    if loudest.shape_at(0.05).chirp_mass_msun() < _LIGHTEST_MASSIVE:
+    if track.shape_at(0.05).chirp_mass_msun() < _LIGHTEST_MASSIVE:
         return Kind.EMRI, (Kind.STELLAR_BINARY,) * (shape.chirp_mass_msun(-3) < _HEAVIEST_STELLAR)
     is_circular = shape.is_measured(2) and abs(shape.braking_index - _CIRCULAR_BRAKING) < _BRAKING_TOLERANCE
     return Kind.MASSIVE_BINARY, () if is_circular else emri
