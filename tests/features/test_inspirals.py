@@ -179,6 +179,18 @@ def test_a_loud_massive_binary_is_no_emri_whatever_pieces_it_leaves(chirp_mass_m
     assert Kind.EMRI not in kinds
 
 
+@pytest.mark.slow
+def test_a_merger_too_quick_to_follow_hides_no_other_source():
+    emri = make_engine(QUARTER)(plunging(8e5, 15, 0.15)).whitened(KERR.instrument)
+    white = noise(6, QUARTER.sampling) + massive_binary(4.7e5).series(900) + emri.series(35)
+    (found,) = (
+        one
+        for one in search_inspirals(white, QUARTER.sampling, depth=0.25)
+        if one.kind == Kind.EMRI and one.statistic > 5
+    )
+    assert snr_on_track(emri, *found.tracks[0].path(257)) > 0.3 * emri.snr
+
+
 def test_stellar_binaries_that_drift_alike_and_lines_at_low_frequencies_are_listed_one_by_one():
     binaries = [curve(binary(start_hz, mass)[0]) for start_hz, mass in ((10.8e-3, 37), (7.8e-3, 56))]
     lines = [Curve.steady(hz, 50, 1200, True, SAMPLING.duration_s) for hz in (1.45e-4, 1.82e-4, 1.97e-4)]

@@ -89,6 +89,11 @@ class Curve:
         return (float(self.spline(self.stop_s)) - self.frequency_hz) / (self.stop_s - self.start_s)
 
     @property
+    def rise(self) -> float:
+        """That of its frequency from start to stop, as a share of the first."""
+        return float(self.spline(self.stop_s)) / max(self.frequency_hz, _LOWEST_HZ) - 1
+
+    @property
     def snr(self) -> float:
         return math.sqrt(max(self.powers.sum(), 0))
 

@@ -14,6 +14,11 @@ class Exposure:
         self._edges = np.concatenate([[0], self._gaps.ravel(), [samples]])
         self._held = np.cumsum([0, *np.diff(self._edges) * (np.arange(len(self._edges) - 1) % 2 == 0)])
 
+    def without(self, lost: np.ndarray) -> "Exposure":
+        """With further gaps, wherever `lost` is true."""
+        self.empty_gaps((weight := (~lost).astype(np.float32))[None])
+        return Exposure(self._samples, weight)
+
     def between(self, edges: np.ndarray) -> np.ndarray:
         """How many samples of data lie between each two of these."""
         return np.diff(np.interp(edges, self._edges, self._held))

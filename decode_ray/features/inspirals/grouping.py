@@ -202,8 +202,8 @@ def _steady_groups(curves: list[Curve], duration_s: float) -> list[Group]:
 
 def _is_of_heavy_hole(group: Group) -> bool:
     loudest = max(group.curves, key=lambda curve: curve.snr)
-    rise = loudest.drift_hz_s * (loudest.stop_s - loudest.start_s) / loudest.frequency_hz
-    return loudest.frequency_hz < (_HEAVY_HZ if len(group.curves) > 1 else LOWEST_BINARY_HZ) and rise < _SLOW_RISE
+    highest_hz = _HEAVY_HZ if len(group.curves) > 1 else LOWEST_BINARY_HZ
+    return loudest.frequency_hz < highest_hz and loudest.rise < _SLOW_RISE
 
 
 def _heavy_merged(groups: list[Group]) -> list[Group]:

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from decode_ray.compute.device import Array, Device, device_of
+from decode_ray.compute.device import Array, Device, device_of, to_host
+from decode_ray.conditioning.gaps import glitches
 from decode_ray.config.physics import YEAR_S, Sampling
 from decode_ray.features.inspirals.bank import Bank, parse_bank
 from decode_ray.features.inspirals.combs import FASTEST_HZ_S, comb_evidence
@@ -112,14 +113,14 @@ class _Round:
         return fruitless
 
     def run(self, years: float) -> bool:
-        """Gives whether loud tracks may still hide others."""
+        """Gives whether something loud has used up a stage's budget, and so may hide others."""
         fruitless, is_clear = 0, False
         while len(batch := self._next()) and len(self.curves) < _MOST_TRACKS * years:
             is_clear = bool(self._second[batch[0]] > _CLEAR_EVIDENCE)
             if fruitless >= max(_LAST * self._effort, _BATCH) + 3 * len(self.curves) * is_clear:
                 break
             fruitless += self._last_stage(batch, LEAST_EVIDENCE)
-        return (is_clear or self._is_crowded) and any(curve.evidence > _CLEAR_EVIDENCE for curve in self.curves)
+        return is_clear or self._is_crowded
 
     def add_slow_tracks(self) -> None:
         """The best of them, however faint: their sister harmonics may yet make them significant."""
@@ -146,10 +147,16 @@ class TrackFinder:
     def __call__(self, white: Array, exposure: Exposure) -> list[Curve]:
         exposure.empty_gaps(residual := white.copy())
         curves: list[Curve] = []
+        searched = exposure
         with self._lock:  # the spectrograms' memory serves one record at a time
             for rounds_left in range(_MOST_ROUNDS - 1, -1, -1):
-                if not (one := _Round(self, residual, exposure)).run(max(self._years, 1)) or not rounds_left:
+                if not (one := _Round(self, residual, searched)).run(max(self._years, 1)) or not rounds_left:
                     break
+                # A merger's last minutes cannot be followed or subtracted, and would give most of the seeds again.
+                bursts = glitches(to_host(residual))
+                if not (bursts.any() or any(curve.evidence > _CLEAR_EVIDENCE for curve in one.curves)):
+                    break
+                (searched := searched.without(bursts)).empty_gaps(residual)
                 curves += one.curves
             one.add_slow_tracks()
         one.restore_doubtful()

@@ -12,7 +12,7 @@ from decode_ray.features.inspirals.curves import Curve
 # Chirp masses, in solar masses, as a circular binary's drift would give them.
 _HEAVIEST_WHITE_DWARFS, _HEAVIEST_STELLAR, _LIGHTEST_MASSIVE = 1.5, 90.0, 1.5e4
 _CIRCULAR_BRAKING, _BRAKING_TOLERANCE = 11 / 3, 0.4
-_FEWEST_BUSY_STEPS = 3.0
+_FEWEST_BUSY_STEPS, _MOST_STEADY_RISE = 3.0, 0.1
 _SURE_TONE_SNR = 15.0  # noise could hide the modulation of a fainter line
 CERTAIN_EVIDENCE = 2.0  # that a track needs to count as a further harmonic
 _LEAST_HARMONIC_SNR, _LEAST_PIECE_SNR = 0.15, 0.03  # as shares of the loudest track's
@@ -33,8 +33,8 @@ class Kind(StrEnum):
 
 
 def is_steady(curve: Curve) -> bool:
-    """Whether a pair of white dwarfs could drift as it does."""
-    return curve.shape.chirp_mass_msun(-4) < _HEAVIEST_WHITE_DWARFS
+    """Whether a pair of white dwarfs could drift as it does. A piece of a fast chirp may have errors that allow it."""
+    return curve.shape.chirp_mass_msun(-4) < _HEAVIEST_WHITE_DWARFS and curve.rise < _MOST_STEADY_RISE
 
 
 def could_be_emri(curve: Curve) -> bool:
