@@ -129,7 +129,9 @@ def _rough_whitening(
     return white, runs, weight, units, gain, shelves, glitched
 
 
-def _with_inspirals(window: Conditioned, channels: np.ndarray, glitched: np.ndarray, cadence_s: float) -> Conditioned:
+def _with_inspirals(
+    window: Conditioned, channels: np.ndarray, glitched: np.ndarray, cadence_s: float, remover: LineRemover
+) -> Conditioned:
     """The window with those glitches put back that rise in frequency.
 
     The days before each are taken afresh too, since the inspiral passed for a rise of the noise there.
@@ -150,7 +152,11 @@ def _with_inspirals(window: Conditioned, channels: np.ndarray, glitched: np.ndar
         )
         is_fresh[max(start - before, 0) : stop + after] = True
     mended = with_runs(good & ~glitched)
-    fresh = mended.filtered(channels) + _filler(samples)[0] * np.sqrt(1 - mended.weight**2)
+    fresh = mended.filtered(channels)
+    if window.lines:
+        remover.replace_in(spectrum := scipy.fft.rfft(fresh, norm="ortho"))
+        fresh = scipy.fft.irfft(spectrum, samples, norm="ortho")
+    fresh += _filler(samples)[0] * np.sqrt(1 - mended.weight**2)
     return replace(
         mended, white=np.where(is_fresh, fresh, window.white), glitches_s=gaps.stretches(glitched) * cadence_s
     )
@@ -204,7 +210,8 @@ def condition(
     start_s, glitches_s = record.start_s + start * cadence_s, gaps.stretches(glitched) * cadence_s
     found = glitches_s, lines, unsteady, correlated, checks.fault(white, spectrum, cadence_s)
     window = Conditioned(white, start_s, weight, gain * correction, shelves, *found, runs, units / scale)
-    return _with_inspirals(window, channels, glitched, cadence_s) if for_inspirals and glitched.any() else window
+    has_cuts = for_inspirals and glitched.any()
+    return _with_inspirals(window, channels, glitched, cadence_s, remover) if has_cuts else window
 
 
 def without_lines(window: Conditioned, paths_hz: list[tuple[np.ndarray, bool]], sampling: Sampling) -> Conditioned:

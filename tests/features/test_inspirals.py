@@ -191,6 +191,26 @@ def test_a_merger_too_quick_to_follow_hides_no_other_source():
     assert snr_on_track(emri, *found.tracks[0].path(257)) > 0.3 * emri.snr
 
 
+def test_steady_lines_do_not_join_the_short_pieces_of_a_merger():
+    edges_s = 0.3 * YEAR_S + np.linspace(0, 8000, 5)
+    merger = Curve(edges_s, make_interp_spline(edges_s[::4], [5e-4, 2e-3], 1), 5e4, np.full(4, 2.5e4))
+    lines = [Curve.steady(hz, 150, 1e4, False, SAMPLING.duration_s) for hz in (6.6e-4, 8e-4)]
+    galaxy = [Curve.steady(4e-3, 150, 1e4, False, SAMPLING.duration_s)]
+    groups = group_tracks([merger, *lines, *galaxy], np.array(parse_bank(shipped_bank()).plunges), SAMPLING.duration_s)
+    assert [kind_of(group.curves)[0] for group in groups] == [Kind.MASSIVE_BINARY] + [Kind.GALACTIC_BINARY] * 3
+
+
+@pytest.mark.slow
+def test_mergers_among_galactic_binaries_leave_no_emri():
+    disturbances = {"massive_binaries": 3, "binaries": 30}
+    settings = KERR.changed({"sampling": QUARTER.sampling.flat(), "disturbances": disturbances, "seed": 1})
+    window = condition(decode_ray.observe([], settings=settings).record, 0, QUARTER.sampling, True)
+    findings = search_inspirals(window.white, QUARTER.sampling, None, 0.25, window.listed_lines, window.weight)
+    kinds = {finding.kind for finding in findings if finding.statistic > 8}
+    assert {Kind.MASSIVE_BINARY, Kind.GALACTIC_BINARY} <= kinds
+    assert Kind.EMRI not in kinds
+
+
 def test_stellar_binaries_that_drift_alike_and_lines_at_low_frequencies_are_listed_one_by_one():
     binaries = [curve(binary(start_hz, mass)[0]) for start_hz, mass in ((10.8e-3, 37), (7.8e-3, 56))]
     lines = [Curve.steady(hz, 50, 1200, True, SAMPLING.duration_s) for hz in (1.45e-4, 1.82e-4, 1.97e-4)]

@@ -73,6 +73,10 @@ class Curve:
     def stop_s(self) -> float:
         return float(self.edges_s[-1])
 
+    @property
+    def duration_s(self) -> float:
+        return self.stop_s - self.start_s
+
     @functools.cached_property
     def times_s(self) -> np.ndarray:
         """The middles of the steps."""

@@ -24,6 +24,7 @@ _CHANCE_PLUNGE, _CHANCE_RATE, _CHANCE_RATE_AT_PLUNGE, _CHANCE_FREQUENCY = 0.5, 0
 _SEVERAL, _ODDS_OF_SECOND, _ODDS_OF_MORE = 3, 0.5, 2.0
 _REMNANT_RATIO = 5.0  # of the SNR of a track, over that of any piece that it leaves
 _SOUND_STEPS, _SOUND_EVIDENCE = 12.0, 20.0  # a track with more of both is no such piece
+_LEAST_RISE, _LASTING = 0.05, 0.25  # below the first a track is slow. The second is a share of its duration.
 _LAST_SHARE = 0.1  # of a source's life
 _COMPARED = 12  # of a group's loudest tracks
 _HEAVY_HZ, _SLOW_RISE = 5.5e-4, 0.25  # of the loudest track around about 1e7 solar masses or more
@@ -79,15 +80,21 @@ def _likeness(one: Curve, other: Curve, chance_rate: float) -> float | None:
 def _is_remnant(other: Group, group: Group) -> bool:
     """Whether it is what a louder source left: by subtraction, or in its last days, when its tracks bend sharply."""
     piece, loudest = other.curves[0], group.curves[0]
-    crossed = (curve for curve in group.curves if curve.snr > _REMNANT_RATIO * piece.snr)
+    louder = [curve for curve in group.curves if curve.snr > _REMNANT_RATIO * piece.snr]
     is_sound = piece.busy_steps > _SOUND_STEPS and piece.evidence > _SOUND_EVIDENCE
     if (
         not is_sound
         and other.snr < 2 * piece.snr
-        and any(curve.may_cross(piece.edges_s, piece.spline) for curve in crossed)
+        and any(curve.may_cross(piece.edges_s, piece.spline) for curve in louder)
     ):
         return True
-    if piece.busy_steps > _SOUND_STEPS or not (plunge := group.plunge):
+    if piece.busy_steps > _SOUND_STEPS:
+        return False
+    peak = int(piece.powers.argmax())
+    start_s, stop_s = piece.edges_s[np.clip([peak - 1, peak + 2], 0, len(piece.powers))]
+    if any(curve.rise > _SLOW_RISE and start_s < curve.stop_s < stop_s for curve in louder):
+        return True  # the end of a loud chirp spills into every frequency
+    if not (plunge := group.plunge):
         return False
     last_s = _LAST_SHARE * (plunge.time_s - loudest.start_s) + 2 * plunge.error_s
     is_near = 0.6 < piece.shape.motion[0] / loudest.spline(loudest.stop_s) < 3
@@ -95,8 +102,17 @@ def _is_remnant(other: Group, group: Group) -> bool:
 
 
 def _odds(group: Group, other: Group) -> float:
-    """The log odds that the other's tracks are the group's. They are infinite if the two share a track."""
-    if any(one.meets(other.curves[0]) or other.curves[0].meets(one) for one in group.curves):
+    """The log odds that the other's tracks are the group's. They are infinite if the two share a track.
+
+    A slow track is compared with lasting ones alone. A short one has errors so wide that it is like any.
+    """
+    first = other.curves[0]
+    if first.rise < _LEAST_RISE:
+        lasting = [k for k, one in enumerate(group.curves) if one.evidence > CERTAIN_EVIDENCE or not k]
+        if not (lasting := [k for k in lasting if group.curves[k].duration_s > _LASTING * first.duration_s]):
+            return -math.inf
+        group = Group([group.curves[k] for k in lasting], [group.plunges[k] for k in lasting])
+    if any(one.meets(first) or first.meets(one) for one in group.curves):
         return math.inf
     return max(_odds_by_likeness(group, other), 0.0 if _is_remnant(other, group) else -math.inf)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from decode_ray.compute.device import Array, Device, device_of, to_host
 from decode_ray.conditioning.gaps import glitches
-from decode_ray.config.physics import YEAR_S, Sampling
+from decode_ray.config.physics import DAY_S, YEAR_S, Sampling
 from decode_ray.features.inspirals.bank import Bank, parse_bank
 from decode_ray.features.inspirals.combs import FASTEST_HZ_S, comb_evidence
 from decode_ray.features.inspirals.curves import Curve, smooth_path
@@ -33,6 +33,7 @@ _BATCH = 6
 _MOST_ROUNDS, _MOST_TRACKS = 4, 120  # the tracks are those of one round and one year
 _CLEAR_EVIDENCE = 8.0  # far above noise's, at any stage
 _FEWEST_STEPS = 4
+_FAST_STEP_S, _FAST_RISE = 4 * DAY_S, 0.1  # of the seed and of the track, that lead to a burst
 _LEAST_COST = 12.0  # by which any track's evidence falls short of half its SNR²
 
 
@@ -52,11 +53,13 @@ def _touched(seeds: np.ndarray, curve: Curve) -> np.ndarray:
 class _Round:
     """One pass over the record's seeds. Each track that it accepts is taken out of `residual`."""
 
-    def __init__(self, search: "TrackFinder", residual: Array, exposure: Exposure) -> None:
+    def __init__(self, search: "TrackFinder", residual: Array, exposure: Exposure, fast_only: bool = False) -> None:
+        self._least_rise = _FAST_RISE if fast_only else -math.inf
         self._exposure, self._exposures = exposure, search.spectrograms.exposures(exposure)
         self._spectrograms, self._residual, self._effort = search.spectrograms, residual, search.effort
         self._before, self._planes = residual.copy(), search.spectrograms.planes(residual)
         seeds = search.seeder(self._planes, exposure)
+        seeds = seeds[seeds[:, STEP] < _FAST_STEP_S] if fast_only else seeds
         self._is_crowded = len(seeds) > (most := math.ceil(1.5 * _SEEDS * search.effort))
         seeds = seeds[np.sort(np.argsort(-seeds[:, LOG_ODDS], kind="stable")[:most])]
         evidence = self._follow(seeds, _FIRST_STAGE)[0]
@@ -83,6 +86,8 @@ class _Round:
     def _judge(self, evidence: float, path: np.ndarray, least: float) -> bool:
         """Accept the track if enough of it is left once the others are taken out."""
         if len(path) < _FEWEST_STEPS or (evidence < least and self.curves):
+            return False
+        if path[-1, 1] - path[0, 1] < self._least_rise * abs(path[0, 1]):
             return False
         times_s, sampling, halves_s = path[:, 0], self._spectrograms.sampling, np.diff(path[:, 0]) / 2
         edges_s = np.concatenate([times_s[:1] - halves_s[0], times_s[1:] - halves_s, times_s[-1:] + halves_s[-1]])
@@ -113,14 +118,14 @@ class _Round:
         return fruitless
 
     def run(self, years: float) -> bool:
-        """Gives whether something loud has used up a stage's budget, and so may hide others."""
+        """Gives whether loud tracks may still hide others."""
         fruitless, is_clear = 0, False
         while len(batch := self._next()) and len(self.curves) < _MOST_TRACKS * years:
             is_clear = bool(self._second[batch[0]] > _CLEAR_EVIDENCE)
             if fruitless >= max(_LAST * self._effort, _BATCH) + 3 * len(self.curves) * is_clear:
                 break
             fruitless += self._last_stage(batch, LEAST_EVIDENCE)
-        return is_clear or self._is_crowded
+        return (is_clear or self._is_crowded) and any(curve.evidence > _CLEAR_EVIDENCE for curve in self.curves)
 
     def add_slow_tracks(self) -> None:
         """The best of them, however faint: their sister harmonics may yet make them significant."""
@@ -144,19 +149,25 @@ class TrackFinder:
         self.spectrograms = Spectrograms(choose_templates(bank, sampling, _TEMPLATES * depth), sampling, device)
         self.seeder = Seeder(self.spectrograms, _SEEDS * depth)
 
+    def _plunges(self, residual: Array, exposure: Exposure) -> tuple[list[Curve], Exposure]:
+        """The fast tracks of a record that has loud bursts. Those bursts then become gaps in `residual`.
+
+        A merger's last minutes cannot be subtracted. They would give most of the seeds, and a slow track at every
+        frequency.
+        """
+        if not (bursts := glitches(to_host(residual))).any():
+            return [], exposure
+        (one := _Round(self, residual, exposure, fast_only=True)).run(max(self._years, 1))
+        (exposure := exposure.without(bursts)).empty_gaps(residual)
+        return one.curves, exposure
+
     def __call__(self, white: Array, exposure: Exposure) -> list[Curve]:
         exposure.empty_gaps(residual := white.copy())
-        curves: list[Curve] = []
-        searched = exposure
         with self._lock:  # the spectrograms' memory serves one record at a time
+            curves, searched = self._plunges(residual, exposure)
             for rounds_left in range(_MOST_ROUNDS - 1, -1, -1):
                 if not (one := _Round(self, residual, searched)).run(max(self._years, 1)) or not rounds_left:
                     break
-                # A merger's last minutes cannot be followed or subtracted, and would give most of the seeds again.
-                bursts = glitches(to_host(residual))
-                if not (bursts.any() or any(curve.evidence > _CLEAR_EVIDENCE for curve in one.curves)):
-                    break
-                (searched := searched.without(bursts)).empty_gaps(residual)
                 curves += one.curves
             one.add_slow_tracks()
         one.restore_doubtful()

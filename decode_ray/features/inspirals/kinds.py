@@ -7,6 +7,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from decode_ray.config.physics import DAY_S
 from decode_ray.features.inspirals.curves import Curve
 
 # Chirp masses, in solar masses, as a circular binary's drift would give them.
@@ -18,8 +19,10 @@ CERTAIN_EVIDENCE = 2.0  # that a track needs to count as a further harmonic
 _LEAST_HARMONIC_SNR, _LEAST_PIECE_SNR = 0.15, 0.03  # as shares of the loudest track's
 _SOUND_STEPS, _SURE_EVIDENCE = 12.0, 20.0
 _MOST_EVIDENCE = 1.5  # over SNR²
+_BRIEF_S, _LEAST_BRIEF_RISE = 14 * DAY_S, 0.005
 _COMPARED = 12  # of the loudest tracks
 _RESOLVED_TURNS, _FEWEST_SHARED_STEPS = 1.0, 3.5  # the first is by how much two tracks part in a step
+_LEAST_SEPARATION = 0.1  # as a share of their rise
 _RISE_SCATTER = 0.1  # between the harmonics of one orbit, in the logarithm of their frequencies
 
 
@@ -63,7 +66,14 @@ def _run_side_by_side(one: Curve, other: Curve) -> bool:
     apart, shares = np.subtract(*frequencies_hz) * steps_s, np.diff(edges_s) / steps_s
     rises = np.log(frequencies_hz[:, -1] / frequencies_hz[:, 0])
     is_resolved = max(shares @ (apart > _RESOLVED_TURNS), shares @ (apart < -_RESOLVED_TURNS)) >= _FEWEST_SHARED_STEPS
+    # A fast chirp is often followed twice, along paths that stray a little from each other.
+    is_resolved &= np.median(abs(np.log(np.divide(*frequencies_hz)))) > _LEAST_SEPARATION * rises.max()
     return bool(is_resolved and np.ptp(rises) < _RISE_SCATTER * (1 + 2 * rises.max()))
+
+
+def _is_transient(curve: Curve) -> bool:
+    """An inspiral that is seen so briefly rises. A line does this where the noise was levelled round a merger."""
+    return curve.duration_s < _BRIEF_S and curve.rise < _LEAST_BRIEF_RISE and not is_steady(curve)
 
 
 def _is_sound(curve: Curve) -> bool:
@@ -74,7 +84,7 @@ def _is_sound(curve: Curve) -> bool:
 def _has_harmonics(curves: Sequence[Curve]) -> bool:
     """Tracks that are far fainter than the loudest may be what its subtraction left."""
     least = _LEAST_HARMONIC_SNR * max(map(_loudness, curves))
-    loud = [curve for curve in curves if _loudness(curve) >= least]
+    loud = [curve for curve in curves if _loudness(curve) >= least and not _is_transient(curve)]
     pairs = itertools.combinations(list(filter(_is_sound, loud))[:_COMPARED], 2)
     return any(curve.has_comb for curve in loud) or any(itertools.starmap(_run_side_by_side, pairs))
 
@@ -94,7 +104,7 @@ def kind_of(curves: Sequence[Curve]) -> tuple[Kind, tuple[Kind, ...]]:
     if _has_harmonics(curves):
         return Kind.EMRI, ()
     shape = (track := _best_followed(curves)).shape
-    if track.busy_steps < _FEWEST_BUSY_STEPS:
+    if track.busy_steps < _FEWEST_BUSY_STEPS or _is_transient(track):
         return Kind.BURST, (Kind.MASSIVE_BINARY,)
     emri = (Kind.EMRI,) if could_be_emri(track) else ()
     if is_steady(track) and track.is_tone:
