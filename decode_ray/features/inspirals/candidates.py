@@ -46,7 +46,7 @@ def _columns(curve: Curve) -> tuple[float, ...]:
         math.log(max(shape.motion[0], 1e-6) / 2e-3),
         math.asinh(shape.motion[1] / 1e-13) / 3 - 2,
         math.log(shape.braking_index / 4) if shape.is_measured(1) and shape.is_measured(2) else 0.0,
-        math.log((curve.stop_s - curve.start_s) / YEAR_S) + 1,
+        math.log(curve.duration_s / YEAR_S) + 1,
         math.log(len(curve.powers) / 30),
         4 * curve.busy_steps / len(curve.powers) - 2,
         math.asinh(curve.comb_evidence / 5),

@@ -90,7 +90,7 @@ class Curve:
     @property
     def drift_hz_s(self) -> float:
         """The mean from start to stop."""
-        return (float(self.spline(self.stop_s)) - self.frequency_hz) / (self.stop_s - self.start_s)
+        return (float(self.spline(self.stop_s)) - self.frequency_hz) / self.duration_s
 
     @property
     def rise(self) -> float:

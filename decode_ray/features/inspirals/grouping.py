@@ -12,7 +12,14 @@ import numpy as np
 
 from decode_ray.conditioning.lines import LOWEST_BINARY_HZ, evenly_spaced
 from decode_ray.features.inspirals.curves import Curve
-from decode_ray.features.inspirals.kinds import CERTAIN_EVIDENCE, could_be_emri, is_steady, is_sure_tone
+from decode_ray.features.inspirals.kinds import (
+    CERTAIN_EVIDENCE,
+    SOUND_EVIDENCE,
+    SOUND_STEPS,
+    could_be_emri,
+    is_steady,
+    is_sure_tone,
+)
 from decode_ray.features.inspirals.lattice import lattices
 from decode_ray.features.inspirals.plunges import Plunge, joint_plunge, plunge_of
 
@@ -23,7 +30,6 @@ _RATE_SCATTER, _FREQUENCY_SCATTER = 0.13, 0.3
 _CHANCE_PLUNGE, _CHANCE_RATE, _CHANCE_RATE_AT_PLUNGE, _CHANCE_FREQUENCY = 0.5, 0.25, 0.7, 0.45
 _SEVERAL, _ODDS_OF_SECOND, _ODDS_OF_MORE = 3, 0.5, 2.0
 _REMNANT_RATIO = 5.0  # of the SNR of a track, over that of any piece that it leaves
-_SOUND_STEPS, _SOUND_EVIDENCE = 12.0, 20.0  # a track with more of both is no such piece
 _LEAST_RISE, _LASTING = 0.05, 0.25  # below the first a track is slow. The second is a share of its duration.
 _LAST_SHARE = 0.1  # of a source's life
 _COMPARED = 12  # of a group's loudest tracks
@@ -63,7 +69,7 @@ def _log_density(difference: float, scatter: float) -> float:
 def _likeness(one: Curve, other: Curve, chance_rate: float) -> float | None:
     """In frequency and in ḟ / f. None for tracks that are never there together."""
     start_s, stop_s = max(one.start_s, other.start_s), min(one.stop_s, other.stop_s)
-    if stop_s - start_s < 0.2 * min(one.stop_s - one.start_s, other.stop_s - other.start_s):
+    if stop_s - start_s < 0.2 * min(one.duration_s, other.duration_s):
         return None
     ends_hz = np.array([curve.spline([start_s, stop_s]) for curve in (one, other)]).clip(1e-9)
     rates = np.log(ends_hz[:, 1] / ends_hz[:, 0]) / (stop_s - start_s)
@@ -81,14 +87,14 @@ def _is_remnant(other: Group, group: Group) -> bool:
     """Whether it is what a louder source left: by subtraction, or in its last days, when its tracks bend sharply."""
     piece, loudest = other.curves[0], group.curves[0]
     louder = [curve for curve in group.curves if curve.snr > _REMNANT_RATIO * piece.snr]
-    is_sound = piece.busy_steps > _SOUND_STEPS and piece.evidence > _SOUND_EVIDENCE
+    is_sound = piece.busy_steps > SOUND_STEPS and piece.evidence > SOUND_EVIDENCE
     if (
         not is_sound
         and other.snr < 2 * piece.snr
         and any(curve.may_cross(piece.edges_s, piece.spline) for curve in louder)
     ):
         return True
-    if piece.busy_steps > _SOUND_STEPS:
+    if piece.busy_steps > SOUND_STEPS:
         return False
     peak = int(piece.powers.argmax())
     start_s, stop_s = piece.edges_s[np.clip([peak - 1, peak + 2], 0, len(piece.powers))]

@@ -17,7 +17,7 @@ _FEWEST_BUSY_STEPS, _MOST_STEADY_RISE = 3.0, 0.1
 _SURE_TONE_SNR = 15.0  # noise could hide the modulation of a fainter line
 CERTAIN_EVIDENCE = 2.0  # that a track needs to count as a further harmonic
 _LEAST_HARMONIC_SNR, _LEAST_PIECE_SNR = 0.15, 0.03  # as shares of the loudest track's
-_SOUND_STEPS, _SURE_EVIDENCE = 12.0, 20.0
+SOUND_STEPS, SOUND_EVIDENCE = 12.0, 20.0  # a track with more of both is no piece that another left
 _MOST_EVIDENCE = 1.5  # over SNR²
 _BRIEF_S, _LEAST_BRIEF_RISE = 14 * DAY_S, 0.005
 _COMPARED = 12  # of the loudest tracks
@@ -92,10 +92,10 @@ def _has_harmonics(curves: Sequence[Curve]) -> bool:
 def _best_followed(curves: Sequence[Curve]) -> Curve:
     """Of the pieces of one track. The loudest may be the last, which is too short to show a shape."""
     pieces = [
-        curve for curve in curves if curve.snr > _LEAST_PIECE_SNR * curves[0].snr and curve.evidence > _SURE_EVIDENCE
+        curve for curve in curves if curve.snr > _LEAST_PIECE_SNR * curves[0].snr and curve.evidence > SOUND_EVIDENCE
     ]
     return (
-        curves[0] if curves[0].busy_steps > _SOUND_STEPS else max([curves[0], *pieces], key=lambda one: one.busy_steps)
+        curves[0] if curves[0].busy_steps > SOUND_STEPS else max([curves[0], *pieces], key=lambda one: one.busy_steps)
     )
 
 
