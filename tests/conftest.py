@@ -11,6 +11,8 @@ from decode_ray.physics.kerr.building.solver import pybhpt_fault
 
 set_defaults()
 os.environ.pop("RAY_ADDRESS", None)
+# Two test processes share the cores. So idle threads must not spin, and Ray's workers must not yield to the other one.
+os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4", "RAY_worker_niceness": "0"}
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

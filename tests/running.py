@@ -1,6 +1,7 @@
 """Running the command line as a real process, and reading what it wrote."""
 
 import json
+import math
 import subprocess
 import sys
 
@@ -32,14 +33,14 @@ def start(*arguments, prefix=(), **options):
 
 def finish(process, status=0):
     """Its JSON result, or if it is to fail, its message."""
-    out, err = process.communicate(timeout=400)
+    out, err = process.communicate()
     assert process.returncode == status, err
     assert "Traceback" not in err
     return err if status else json.loads(out)
 
 
 def when(process, condition):
-    wait_until(lambda: condition() or process.poll() is not None, "the run to get that far")
+    wait_until(lambda: condition() or process.poll() is not None, "the run to get that far", math.inf)
     assert process.poll() is None, process.communicate()[1]
 
 

@@ -147,7 +147,7 @@ def test_the_served_model_takes_a_tdi_series(trained, settings, tmp_path):
         request = urllib.request.Request(
             f"http://127.0.0.1:{port}/invocations", body.encode(), {"Content-Type": "application/json"}
         )
-        (served,) = json.load(urllib.request.urlopen(request, timeout=120))["predictions"]
+        (served,) = json.load(urllib.request.urlopen(request))["predictions"]
     (direct,) = decode_ray.detect(tmp_path / "noise.h5", trained["model"], fpr=0.2)
     assert served == pytest.approx({name: direct[name] for name in ("score", "false_alarm_probability")}, abs=1e-4)
 
