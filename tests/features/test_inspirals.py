@@ -266,6 +266,24 @@ def test_two_orbits_that_evolve_alike_have_lattices_of_their_own():
     assert lattices([*first, curve(binary(3e-3, 500)[0]), *second]) == [first, second]
 
 
+def test_two_pieces_of_one_track_make_no_lattice_with_other_tracks():
+    twice, *others = (binary(hz, mass)[0] for hz, mass in ((9.1e-3, 17), (7.4e-3, 23), (12.7e-3, 12)))
+    assert lattices([curve(twice), curve(twice + 1e-8), *map(curve, others)]) == []
+
+
+def test_a_massive_binary_whose_track_begins_in_noise_is_no_emri():
+    frequencies_hz = binary(2.5e-4, 1e5)[0]
+    strayed = np.maximum(frequencies_hz, 3e-4 - 6e-12 * TIMES_S)
+    assert curve(strayed).shape_at(0.05).motion[1] < 0
+    assert kind_of([curve(strayed)])[0] == Kind.MASSIVE_BINARY
+
+
+@pytest.mark.parametrize(("chirp_mass_msun", "start_hz", "could_be"), [(1e3, 2e-3, ()), (1e5, 2.5e-4, ("massive binary",))])
+def test_harmonics_that_drift_as_a_massive_binarys_do_say_so(chirp_mass_msun, start_hz, could_be):
+    frequencies_hz = binary(start_hz, chirp_mass_msun)[0]
+    assert kind_of([curve(frequencies_hz), curve(1.5 * frequencies_hz)]) == (Kind.EMRI, could_be)
+
+
 @pytest.mark.slow
 def test_the_harmonics_that_a_bank_is_fitted_to_are_those_of_the_signal():
     harmonics = loudest_harmonics(source := plunging(1e6, 10, 1.0), KERR.simulation, 3, times=256)

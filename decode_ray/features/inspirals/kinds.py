@@ -99,11 +99,17 @@ def _best_followed(curves: Sequence[Curve]) -> Curve:
     )
 
 
+def _is_massive(track: Curve) -> bool:
+    """An EMRI seems heavier as it nears its plunge. But a faint track may begin in noise, where it does not rise."""
+    early = next((one for one in map(track.shape_at, (0.05, 0.25)) if one.is_measured(1)), track.shape)
+    return early.chirp_mass_msun() >= _LIGHTEST_MASSIVE
+
+
 def kind_of(curves: Sequence[Curve]) -> tuple[Kind, tuple[Kind, ...]]:
     """The likeliest kind, and the others that the data allow. `curves` are one source's tracks, loudest first."""
-    if _has_harmonics(curves):
-        return Kind.EMRI, ()
     shape = (track := _best_followed(curves)).shape
+    if _has_harmonics(curves):  # an unequal massive binary has a few too, and two may merge within days of each other
+        return Kind.EMRI, (Kind.MASSIVE_BINARY,) * _is_massive(track)
     if track.busy_steps < _FEWEST_BUSY_STEPS or _is_transient(track):
         return Kind.BURST, (Kind.MASSIVE_BINARY,)
     emri = (Kind.EMRI,) if could_be_emri(track) else ()
@@ -113,7 +119,7 @@ def kind_of(curves: Sequence[Curve]) -> tuple[Kind, tuple[Kind, ...]]:
         return Kind.GALACTIC_BINARY, emri
     if shape.chirp_mass_msun() < _HEAVIEST_STELLAR:
         return Kind.STELLAR_BINARY, emri
-    if track.shape_at(0.05).chirp_mass_msun() < _LIGHTEST_MASSIVE:
+    if not _is_massive(track):
         return Kind.EMRI, (Kind.STELLAR_BINARY,) * (shape.chirp_mass_msun(-3) < _HEAVIEST_STELLAR)
     is_circular = shape.is_measured(2) and abs(shape.braking_index - _CIRCULAR_BRAKING) < _BRAKING_TOLERANCE
     return Kind.MASSIVE_BINARY, () if is_circular else emri

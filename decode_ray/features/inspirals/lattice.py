@@ -13,6 +13,7 @@ from decode_ray.features.inspirals.curves import Curve
 
 _MOST_TRACKS, _TIMES, _FEWEST_TIMES = 32, 24, 6
 _TOLERANCE_TURNS = 0.1  # in the shortest step of the four tracks
+_APART = 10  # tolerances, within which two tracks are pieces of one
 _LEAST_SHARE = 0.7  # of the times that they have in common
 
 
@@ -28,10 +29,14 @@ def lattices(curves: Sequence[Curve]) -> list[list[Curve]]:
     )
     pairs = np.array(np.triu_indices(len(curves), 1))
     gaps_hz, errors_hz = abs(np.subtract(*frequencies_hz[pairs])), errors_hz[pairs].max(axis=0)
-    gaps_hz[gaps_hz < 10 * errors_hz] = np.nan  # or two pieces of one track would match any other two
+    gaps_hz[gaps_hz < _APART * errors_hz] = np.nan  # or two pieces of one track would match any other two
+    lower_hz = frequencies_hz[pairs].min(axis=0)
     ties = []
     for one in range(len(gaps_hz)):
-        misses = abs(gaps_hz[one + 1 :] - gaps_hz[one]) / np.maximum(errors_hz[one + 1 :], errors_hz[one])
+        tolerances_hz = np.maximum(errors_hz[one + 1 :], errors_hz[one])
+        misses = abs(gaps_hz[one + 1 :] - gaps_hz[one]) / tolerances_hz
+        # Two pieces of one track are also the same distance from any third.
+        misses[abs(lower_hz[one + 1 :] - lower_hz[one]) < _APART * tolerances_hz] = np.nan
         needed = np.maximum(_LEAST_SHARE * np.isfinite(misses).sum(axis=1), _FEWEST_TIMES)
         for other in one + 1 + np.flatnonzero((misses < 1).sum(axis=1) >= needed):
             ties += [(pairs[0, one], track) for track in (pairs[1, one], *pairs[:, other])]
