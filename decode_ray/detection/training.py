@@ -17,7 +17,7 @@ from decode_ray.config.settings import Training
 from decode_ray.detection.classifier import Classifier
 from decode_ray.detection.step import Step, autocast
 from decode_ray.errors import RunError
-from decode_ray.evaluation.rates import low_fpr_tpr
+from decode_ray.evaluation.objective import low_fpr_tpr
 
 _CHECKPOINT_SHARE = 0.05  # of the running time, at most
 

@@ -1,7 +1,7 @@
 """Training rows that are made while the network learns, and how their generators share the hardware with it.
 
-Every core has a generator, and the operating system gives the trainers the time that they need. So both ask Ray for
-only a part of a core, and neither can keep the other from starting.
+Every core has a generator, at a lower priority than the trainers, so that those get the time that they need. Both ask
+Ray for only a part of a core, and so neither can keep the other from starting.
 """
 
 import contextlib

@@ -1,6 +1,7 @@
 """Samples as Arrow batches from warmed actors: what `generate` writes, and what `stream` and training read."""
 
 import functools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from decode_ray.storage.shards import Shard, as_table
 
 _BATCH_ROWS, _MOST_TASKS = 32, 4096
 _RETRIES = 2  # a source that crashes its process every time then ends the stream
+_LOWEST_PRIORITY = 19
 
 
 def make_batch(
@@ -47,6 +49,8 @@ class _Sampler:
         )
 
     def __call__(self, task: pa.Table) -> Iterator[pa.Table]:
+        # Or the actors would run ahead at the reader's cost, and then leave their cores idle while it catches up.
+        os.setpriority(os.PRIO_PROCESS, 0, _LOWEST_PRIORITY)  # which on Linux holds for this thread alone
         for piece in _pieces(Shard(**task.to_pylist()[0]), _BATCH_ROWS):
             yield make_batch(self._maker(), piece)[0]
 

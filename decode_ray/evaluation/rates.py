@@ -72,16 +72,6 @@ def roc(signals: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return fpr[fpr > 0], tpr[fpr > 0]
 
 
-def low_fpr_tpr(signals: np.ndarray, noise: np.ndarray) -> float:
-    """The mean TPR over FPRs spaced evenly in the logarithm from 0.3 % to 10 %.
-
-    Epochs, trials and champions are ranked by this. It rests on the loudest tenth of the noise, and not on one record
-    as the TPR at one FPR does.
-    """
-    levels = np.quantile(noise, 1 - np.geomspace(0.003, 0.1, 32))
-    return float(1 - np.searchsorted(np.sort(signals), levels, side="right").mean() / len(signals))
-
-
 def summarise(signals: np.ndarray, noise: np.ndarray) -> dict[str, Any]:
     area, rates = auc(signals, noise), {str(fpr): tpr_at(signals, noise, fpr) for fpr in FPRS}
     return {

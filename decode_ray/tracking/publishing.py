@@ -11,7 +11,7 @@ import numpy as np
 from decode_ray.config.base import flatten
 from decode_ray.console import say
 from decode_ray.errors import RunError, UserError
-from decode_ray.evaluation.rates import low_fpr_tpr
+from decode_ray.evaluation.objective import low_fpr_tpr
 from decode_ray.storage.dataset import Dataset
 from decode_ray.storage.folder import Folder
 from decode_ray.storage.model import holds_same_weights, read_background, read_description

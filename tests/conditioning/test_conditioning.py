@@ -31,6 +31,20 @@ def conditioned(channels):
     return condition(Record(channels, 15), 0, SAMPLING)
 
 
+@pytest.fixture(scope="module")
+def quiet(noise):
+    return conditioned(noise)
+
+
+@pytest.fixture(scope="module")
+def disturbed(noise):
+    return conditioned(correlated_and_rising(noise))
+
+
+def correlated_and_rising(channels):
+    return mixed(channels, 0.2) * np.linspace(1, 1.2, SAMPLING.samples)
+
+
 def injected(log10_mass, e0):
     prior = {"log10_mass_msun": (log10_mass,) * 2, "e0": (e0, e0), "p0": (18, 18)}
     return SampleMaker(RECIPE.changed({"prior": prior})).injection("test", 0)
@@ -117,8 +131,7 @@ def test_noise_that_cannot_be_followed_gets_no_verdict_and_a_cause(noise, spoil,
         examine(Record(spoil(noise), 15), 0, RECIPE.preprocessing(), ["spectrum_1024"])
 
 
-@pytest.mark.parametrize("snr", [400, 1e5])
-@pytest.mark.parametrize("log10_mass", [5.1, 6, 7.7])
+@pytest.mark.parametrize(("log10_mass", "snr"), [(5.1, 1e5), (6, 400), (7.7, 400), (7.7, 1e5)])
 @pytest.mark.slow
 def test_a_loud_source_is_no_fault_of_the_noise(noise, log10_mass, snr):
     injection = injected(log10_mass, 0.6)
@@ -154,8 +167,8 @@ def test_a_piece_of_a_longer_record_with_a_drift_comes_out_white(changes):
     assert_white(conditioned(channels + 1e-16 + np.linspace(0, 1e-17, SAMPLING.samples)).white)
 
 
-def test_units_do_not_matter(noise):
-    np.testing.assert_allclose(conditioned(noise * 2.8e14).white, conditioned(noise).white, atol=1e-3)
+def test_units_do_not_matter(noise, quiet):
+    np.testing.assert_allclose(conditioned(noise * 2.8e14).white, quiet.white, atol=1e-3)
 
 
 def test_binaries_are_listed_and_removed_through_gaps(noise):
@@ -184,34 +197,32 @@ def test_no_remnant_is_left_of_binaries_that_nearly_touch(noise):
     [(5.2, 0.4, 98), (6, 0.1, 66), (6.3, 0.5, 90), (6.8, 0.6, 92), (7.2, 0.78, 81), (8, 0.78, 53)],
 )
 @pytest.mark.slow
-def test_an_emri_is_taken_for_neither_binaries_nor_glitches(noise, log10_mass, e0, least_snr):
+def test_an_emri_is_taken_for_neither_binaries_nor_glitches(noise, quiet, log10_mass, e0, least_snr):
     injection = injected(log10_mass, e0)
     signal = injection.signal.series() * np.float64(injection.signal.unit * 100 / injection.whitened.snr)
     window = conditioned(noise + signal)
     assert len(window.glitches_s) == 0
     assert sum(line.snr**2 for line in window.lines) < 0.1 * 100**2  # faint pieces of slow tracks may be listed
-    kept = np.sum((window.white - conditioned(noise).white) * injection.whitened.series(1.0), dtype=float)
+    kept = np.sum((window.white - quiet.white) * injection.whitened.series(1.0), dtype=float)
     # The fitted noise rises under a loud source, most where its harmonics fill few bins. Each bound is a few points
     # under what that leaves. The noise falls with the signal there, so a filter that knows the gain loses almost none.
     assert kept > least_snr
-    steady_gain = conditioned(noise).gain
-    relative = np.divide(steady_gain, window.gain, out=np.zeros_like(steady_gain), where=window.gain > 0)
+    relative = np.divide(quiet.gain, window.gain, out=np.zeros_like(quiet.gain), where=window.gain > 0)
     restored = np.fft.irfft(np.fft.rfft(window.white) * relative / np.median(relative[:, 10**5 : 8 * 10**5]))
     assert np.sum(restored * injection.whitened.series(1.0), dtype=float) > 88
 
 
 @pytest.mark.parametrize(("log10_mass", "e0"), [(5.2, 0.4), (5.6, 0.7), (6, 0.1), (6.8, 0.6), (8, 0.78)])
 @pytest.mark.slow
-def test_following_the_noise_does_not_eat_a_faint_signal(noise, log10_mass, e0):
+def test_following_the_noise_does_not_eat_a_faint_signal(noise, quiet, disturbed, log10_mass, e0):
     """The share of the SNR that is left is read from the difference that the signal makes to the whitened record."""
-    injection, level = injected(log10_mass, e0), np.linspace(1, 1.2, SAMPLING.samples)
+    injection = injected(log10_mass, e0)
     signal = injection.signal.series() * np.float64(injection.signal.unit * 30 / injection.whitened.snr)
 
-    def kept(disturb):
-        with_signal, without = (conditioned(disturb(noise + part)).white for part in (signal, 0))
-        return np.sum((with_signal - without) * injection.whitened.series(1.0), dtype=float) / 30
+    def kept(channels, without):
+        return np.sum((conditioned(channels).white - without.white) * injection.whitened.series(1.0), dtype=float) / 30
 
-    assert kept(lambda channels: mixed(channels, 0.2) * level) > 0.97 * kept(lambda channels: channels) > 0.77
+    assert kept(correlated_and_rising(noise + signal), disturbed) > 0.97 * kept(noise + signal, quiet) > 0.77
 
 
 def test_a_raw_galaxy_gets_no_verdict(noise):

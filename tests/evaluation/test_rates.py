@@ -6,7 +6,8 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from decode_ray.evaluation.efficiency import efficiency
-from decode_ray.evaluation.rates import auc, low_fpr_tpr, summarise, threshold, tpr_at
+from decode_ray.evaluation.objective import low_fpr_tpr
+from decode_ray.evaluation.rates import auc, summarise, threshold, tpr_at
 
 SCORES = st.lists(st.integers(-5, 5), min_size=1, max_size=40).map(lambda values: np.array(values, float))
 

@@ -278,7 +278,9 @@ def test_a_massive_binary_whose_track_begins_in_noise_is_no_emri():
     assert kind_of([curve(strayed)])[0] == Kind.MASSIVE_BINARY
 
 
-@pytest.mark.parametrize(("chirp_mass_msun", "start_hz", "could_be"), [(1e3, 2e-3, ()), (1e5, 2.5e-4, ("massive binary",))])
+@pytest.mark.parametrize(
+    ("chirp_mass_msun", "start_hz", "could_be"), [(1e3, 2e-3, ()), (1e5, 2.5e-4, ("massive binary",))]
+)
 def test_harmonics_that_drift_as_a_massive_binarys_do_say_so(chirp_mass_msun, start_hz, could_be):
     frequencies_hz = binary(start_hz, chirp_mass_msun)[0]
     assert kind_of([curve(frequencies_hz), curve(1.5 * frequencies_hz)]) == (Kind.EMRI, could_be)

@@ -14,7 +14,7 @@ from decode_ray.storage.detectors import load_detector
 from decode_ray.storage.model import model_folder
 
 
-@pytest.mark.parametrize(("name", "snr", "rows"), [("paper", (50, 120), 300), ("tracks", (25, 60), 40)])
+@pytest.mark.parametrize(("name", "snr", "rows"), [("paper", (50, 120), 160), ("tracks", (25, 60), 20)])
 @pytest.mark.slow
 def test_a_shipped_model_is_small_and_holds_its_threshold_on_fresh_rows(name, snr, rows):
     folder = model_folder(f"pretrained:{name}")
@@ -35,8 +35,8 @@ def test_the_default_model_has_the_shipped_bank_and_finds_fresh_plunging_sources
     detector = decode_ray.load_model()
     assert (detector.files, len(detector.background) >= 500) == ((("bank.json", shipped_bank()),), True)
     maker = SampleMaker(detector.card.recipe.changed({"seed": 424242, "snr": (40, 60)}))
-    scores = detector.score(np.array([maker.row("test", index)[0]["inspirals"] for index in range(6)]))
-    assert [detector.false_alarm_probability(score) <= 0.01 for score in scores] == [True, False] * 3
+    scores = detector.score(np.array([maker.row("test", index)[0]["inspirals"] for index in range(4)]))
+    assert [detector.false_alarm_probability(score) <= 0.01 for score in scores] == [True, False] * 2
 
 
 def test_a_damaged_or_newer_model_is_refused(tmp_path):

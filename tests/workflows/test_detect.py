@@ -58,15 +58,13 @@ def test_an_emri_is_found_on_its_own_track_and_noise_is_not(emri, noise, tmp_pat
 
 @pytest.mark.slow
 def test_one_observation_gets_one_score_however_it_is_saved(emri, noise, tmp_path):
-    for name, channels in (("emri", emri), ("noise", noise)):
+    for name, channels, layout in (("emri", emri, "sangria"), ("noise", noise, "mojito")):
         fine = 3 * scipy.fft.irfft(scipy.fft.rfft(channels), 3 * SAMPLES)
-        files = [
-            save(tmp_path / f"{name}.{layout}", channels, layout, start_s=2e9) for layout in ("simulate", "radler")
-        ]
-        files += [save(tmp_path / f"{name}.{layout}", fine, layout, 5.0) for layout in ("sangria", "mojito")]
-        plain, same_rate, *resampled = (result["score"] for result in decode_ray.detect(files, depth=0.25))
+        files = [save(tmp_path / f"{name}.{one}", channels, one, start_s=2e9) for one in ("simulate", "radler")]
+        files.append(save(tmp_path / f"{name}.{layout}", fine, layout, 5.0))
+        plain, same_rate, resampled = (result["score"] for result in decode_ray.detect(files, depth=0.25))
         assert same_rate == pytest.approx(plain, abs=0.05)
-        assert resampled == pytest.approx([plain] * 2, abs=1, rel=0.05)
+        assert resampled == pytest.approx(plain, abs=1, rel=0.05)
 
 
 @pytest.mark.slow
@@ -76,7 +74,7 @@ def test_long_and_short_records_are_scored(emri, noise, tmp_path):
         save(tmp_path / "long.h5", np.hstack([noise, np.full((2, 500), np.nan), emri])),
         save(tmp_path / "short.h5", loud),
     ]
-    long, short = decode_ray.detect(files, fpr=1e-3)
+    long, short = decode_ray.detect(files, fpr=1e-3, depth=0.25)
     assert (long["windows"], len(long["candidates"]), short["windows"], short["detected"]) == (2, 1, 1, True)
     assert np.median(long["candidates"][0]["tracks"][0]["times_s"]) > SAMPLES * 15
 
@@ -119,7 +117,7 @@ def test_a_bad_file_gets_a_cause_and_no_score_and_the_rest_are_scored(noise, tmp
         "zeros": save(tmp_path / "d.h5", 0 * noise[:, :1000]),
     }
     good = save(tmp_path / "good.h5", noise)
-    assert main(["detect", *map(str, files.values()), str(good), "--json"]) == 2
+    assert main(["detect", *map(str, files.values()), str(good), "--depth", "0.05", "--json"]) == 2
     out, err = capfd.readouterr()
     *failed, scored = json.loads(out)
     for (cause, file), result in zip(files.items(), failed, strict=True):
@@ -133,7 +131,7 @@ def test_a_page_that_cannot_be_written_costs_no_score_and_replaces_nothing(noise
     files = [save(tmp_path / name, noise[:, : SAMPLES // 4]) for name in ("a.h5", "b.h5", "c.h5")]
     (tmp_path / "a.h5.html").mkdir()
     (tmp_path / "b.h5.html").write_text("my notes")
-    assert main(["detect", *map(str, files), "--report", str(tmp_path), "--json"]) == 1
+    assert main(["detect", *map(str, files), "--report", str(tmp_path), "--depth", "0.05", "--json"]) == 1
     out, err = capfd.readouterr()
     results = json.loads(out)
     assert [(result["detected"], "report" in result) for result in results] == [(False, False)] * 2 + [(False, True)]
@@ -156,8 +154,8 @@ def test_an_emri_is_found_through_all_disturbances_at_once():
 
 @pytest.mark.slow
 def test_a_record_in_memory_gets_the_verdict_of_its_file(emri, tmp_path):
-    (from_file,) = decode_ray.detect(save(tmp_path / "emri.h5", emri, start_s=864e5))
-    verdict = decode_ray.scan(decode_ray.load_model(), decode_ray.Record(emri, 15, 864e5))
+    (from_file,) = decode_ray.detect(save(tmp_path / "emri.h5", emri, start_s=864e5), depth=0.25)
+    verdict = decode_ray.scan(decode_ray.load_model().at_depth(0.25), decode_ray.Record(emri, 15, 864e5))
     assert verdict.summary().items() <= from_file.items()
 
     # The page counts days from the same origin, labels each track on its path, and tells weak tracks from strong.

@@ -58,8 +58,7 @@ class _Round:
         self._exposure, self._exposures = exposure, search.spectrograms.exposures(exposure)
         self._spectrograms, self._residual, self._effort = search.spectrograms, residual, search.effort
         self._before, self._planes = residual.copy(), search.spectrograms.planes(residual)
-        seeds = search.seeder(self._planes, exposure)
-        seeds = seeds[seeds[:, STEP] < _FAST_STEP_S] if fast_only else seeds
+        seeds = search.seeder(self._planes, exposure, _FAST_STEP_S if fast_only else math.inf)
         self._is_crowded = len(seeds) > (most := math.ceil(1.5 * _SEEDS * search.effort))
         seeds = seeds[np.sort(np.argsort(-seeds[:, LOG_ODDS], kind="stable")[:most])]
         evidence = self._follow(seeds, _FIRST_STAGE)[0]

@@ -149,9 +149,8 @@ class Seeder:
         order = np.lexsort([-seeds[:, LOG_ODDS], keys])
         return seeds[order[np.diff(keys[order], prepend=-1) > 0]]
 
-    def __call__(self, planes: Array, exposure: Exposure) -> np.ndarray:
+    def __call__(self, planes: Array, exposure: Exposure, longest_step_s: float = math.inf) -> np.ndarray:
         """A row for each seed, in an order that keeps neighbours together."""
-        numbers, device = range(len(self._cells)), self._spectrograms.device
-        return np.concatenate(
-            in_parallel(lambda number: self._of_resolution(planes, exposure, number), numbers, device)
-        )
+        numbers = [k for k, one in enumerate(self._spectrograms.each) if one.time_step_s < longest_step_s]
+        parts = in_parallel(lambda k: self._of_resolution(planes, exposure, k), numbers, self._spectrograms.device)
+        return np.concatenate([np.empty((0, LOG_ODDS + 1)), *parts])

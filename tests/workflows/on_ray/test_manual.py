@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import ray
 
 import decode_ray
 from decode_ray.cli import main
@@ -21,6 +22,7 @@ def folder(cluster, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(path := tmp_path_factory.mktemp("manual"))
         yield path
+    ray.shutdown()  # `stream` leaves its caller connected, and later tests would then use the cluster unawares
 
 
 @pytest.fixture(scope="module")

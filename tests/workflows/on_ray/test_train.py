@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -83,6 +84,7 @@ def test_evaluation_says_when_it_is_no_fair_test_and_replaces_only_its_own_repor
         assert [file.read_text() for file in (tmp_path / name).iterdir()] == ["mine"]
 
 
+@pytest.mark.long
 def test_an_interrupted_calibration_is_kept_and_a_copy_can_be_calibrated(trained, tmp_path):
     command = ["calibrate", "--model", "models:/trained/1", "--out", tmp_path, "--workers", 1]
     driver = start(*command, "--records", 10**5)
@@ -200,3 +202,21 @@ def test_several_models_are_compared_on_the_same_rows(trained, data, tmp_path, m
         pd.testing.assert_frame_equal(own[["sample_id", "mass_msun", "snr"]], rows[["sample_id", "mass_msun", "snr"]])
         np.testing.assert_allclose(own.score, expected, atol=1e-4)
     assert [one["model"] for one in json.loads((tmp_path / "metrics.json").read_text())["models"]] == models
+
+
+def test_only_a_better_model_becomes_champion(trained, tmp_path):
+    description = decode_ray.inspect(trained["model"])
+
+    def challenge(name, **notes):
+        rival = shutil.copytree(trained["model"], tmp_path / name)
+        (rival / "model.json").write_text(
+            json.dumps(description | {"notes": description["notes"] | notes | {"out": name}})
+        )
+        return decode_ray.register(rival, "contest")["champion"]
+
+    objective = description["notes"]["objective"]
+    assert challenge("first")
+    assert not challenge("equal")
+    assert not challenge("better on other data", objective=2, validation_identity="other")
+    assert challenge("better", objective=objective + 0.01)
+    assert str(open_store().get_model_version_by_alias("contest", "champion").version) == "4"

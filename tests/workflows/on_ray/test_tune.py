@@ -110,21 +110,8 @@ def test_a_killed_sweep_resumes_and_can_be_extended(data, tmp_path):
     assert decode_ray.inspect("models:/swept/1") == decode_ray.inspect("models:/swept@champion") == champion
 
 
-def test_a_trial_may_have_two_workers_and_only_a_better_model_becomes_champion(data, settings, tmp_path):
+@pytest.mark.long
+def test_a_trial_may_have_two_workers(data, settings, tmp_path):
     sweep = settings.changed({"search": {"trials": 1, "workers_per_trial": 2}})
     result = decode_ray.tune(data, tmp_path / "sweep", "contest", sweep)
-    description = decode_ray.inspect(result["model"])
-    assert (description["notes"]["workers"], result["champion"]) == (2, True)
-
-    def challenge(name, **notes):
-        rival = shutil.copytree(tmp_path / "sweep/trials/0", tmp_path / name)
-        (rival / "model.json").write_text(
-            json.dumps(description | {"notes": description["notes"] | notes | {"out": name}})
-        )
-        return decode_ray.register(rival, "contest")["champion"]
-
-    objective = description["notes"]["objective"]
-    assert not challenge("equal")
-    assert not challenge("better on other data", objective=2, validation_identity="other")
-    assert challenge("better", objective=objective + 0.01)
-    assert str(open_store().get_model_version_by_alias("contest", "champion").version) == "4"
+    assert (decode_ray.inspect(result["model"])["notes"]["workers"], result["champion"]) == (2, True)
