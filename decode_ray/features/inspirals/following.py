@@ -33,7 +33,16 @@ from decode_ray.compute.kernels import (
 from decode_ray.compute.threads import in_parallel
 from decode_ray.config.physics import YEAR_S
 from decode_ray.features.inspirals.bank import DOPPLER, DRIFT_UNIT, FASTEST_DRIFT, MOST_CURVATURE
-from decode_ray.features.inspirals.seeds import CURVATURE, DRIFT, FREQUENCY, LOG_PRIOR, SPREAD, STEP, TIME
+from decode_ray.features.inspirals.seeds import (
+    CURVATURE,
+    CURVATURE_SHIFT,
+    DRIFT,
+    FREQUENCY,
+    LOG_PRIOR,
+    SPREAD,
+    STEP,
+    TIME,
+)
 from decode_ray.features.inspirals.spectrograms import (
     FIRST_BIN,
     FIRST_FRAME,
@@ -393,7 +402,7 @@ def _begin(state: Array, seed: Array, duration_s: float) -> None:
     jerk, doppler = _JERK * pace * curvature, _DOPPLER * frequency * (_OMEGA * unit_s) ** 3
     state[_PHASE + 1], state[_PHASE + 2], state[_PHASE + 3], state[_PHASE + 4] = frequency, drift, curvature, jerk
     # A greater curvature matches the segment at a lower frequency, and goes with a greater f⃛.
-    state[_GAIN + 1], state[_GAIN + 3], state[_GAIN + 4] = -0.07 * spread, spread, 4 * pace * spread
+    state[_GAIN + 1], state[_GAIN + 3], state[_GAIN + 4] = CURVATURE_SHIFT * spread, spread, 4 * pace * spread
     _add_square(state, 1.0)
     state[_COVARIANCE] = 100.0  # nothing is known of the phase
     state[_COVARIANCE + 6] += (_SEED_SPREAD / 3) ** 2

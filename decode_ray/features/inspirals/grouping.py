@@ -176,7 +176,9 @@ def _split(group: Group) -> list[Group]:
 def _light_split(group: Group) -> list[Group]:
     """Tracks that all drift too slowly for an EMRI are so many stellar-mass binaries, unless they form a lattice."""
     certain = [curve for curve in group.curves if curve.evidence > CERTAIN_EVIDENCE]
-    if len(certain) < 2 or any(could_be_emri(curve) or curve.has_comb for curve in certain) or lattices(certain):
+    least_s = _LASTING * group.curves[0].duration_s  # a piece of a merger may have joined them
+    lasting = [curve for curve in certain if curve.duration_s > least_s]
+    if len(certain) < 2 or any(could_be_emri(curve) or curve.has_comb for curve in lasting) or lattices(certain):
         return [group]
     parts: list[Group] = []
     for curve, plunge in zip(group.curves, group.plunges, strict=True):

@@ -10,7 +10,7 @@ from decode_ray.compute.device import Array, to_host
 from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, f32, helper, kernel
 from decode_ray.compute.threads import in_parallel
 from decode_ray.config.physics import YEAR_S
-from decode_ray.features.inspirals.bank import DRIFT_UNIT
+from decode_ray.features.inspirals.bank import DRIFT_UNIT, MOST_CURVATURE
 from decode_ray.features.inspirals.exposure import Exposure
 from decode_ray.features.inspirals.spectrograms import Spectrogram, Spectrograms
 from decode_ray.features.tracks.chirplets import BINS_PER_FRAME_BIN, MEAN_POWER, POWER, TILE, WORK_SIZE, tile_power
@@ -24,7 +24,9 @@ _GAIN = _SIGNAL_POWER / (1 + _SIGNAL_POWER)
 _HIGHEST_THRESHOLD = 21.0  # of the power of A and E, whose mean is 2. Noise passes it a few times a year.
 _MOST_POWER = 2.0**19  # so that single precision holds it with its frequency bin
 _LEAST_SHARE = 0.5  # of data in a segment. One with less is not worth as many seeds as the others.
+_BRAKING, _BRAKING_SPREAD = 4.0, 0.3  # f f̈ / ḟ² of a fast inspiral, and its relative spread
 _GPU_ROWS = 2048
+CURVATURE_SHIFT = -0.07  # a track matches a segment at a frequency that is lower by this times its curvature
 
 
 @helper
@@ -89,6 +91,19 @@ def _cells(spectrogram: Spectrogram) -> _Cells:
     return _Cells(table, chirps, frame_bin, np.log(probability * density * spectrogram.time_step_s / YEAR_S + 1e-35))
 
 
+def _bend(seeds: np.ndarray) -> np.ndarray:
+    """The seeds of straight chirps, with the curvature that an inspiral has at their frequency and drift.
+
+    A heavy source has few cycles in a segment, and bends too much to be followed from a straight start.
+    """
+    frequency_hz, drift, step_s = seeds[:, FREQUENCY].clip(1 / seeds[:, STEP]), seeds[:, DRIFT], seeds[:, STEP]
+    curvature = np.minimum(_BRAKING * drift**2 / frequency_hz, MOST_CURVATURE / step_s**3)
+    share = np.hypot(_BRAKING_SPREAD, 1 / np.maximum(drift * step_s**2, 1))  # the drift is known to a half
+    seeds[:, FREQUENCY] += CURVATURE_SHIFT * curvature * step_s**2
+    seeds[:, CURVATURE], seeds[:, SPREAD] = curvature, np.hypot(seeds[:, SPREAD], share * curvature)
+    return seeds
+
+
 class Seeder:
     """Its threshold on the odds lets noise give about `per_year` seeds."""
 
@@ -144,6 +159,8 @@ class Seeder:
                 cells.log_prior[cell] + _GAIN * power / shares[step] * 2 / MEAN_POWER,
             ]
         )
+        is_straight = cells.chirp[cell] >= templates.fitted
+        seeds[is_straight] = _bend(seeds[is_straight])
         # One peak passes in neighbouring chirps too. Of those at one frequency, the best is enough.
         keys = ((step * (bins.max(initial=0) + 1) + bins // 4) * 64 + (drift.astype(int) + 2) // 2).astype(np.int64)
         order = np.lexsort([-seeds[:, LOG_ODDS], keys])

@@ -24,6 +24,7 @@ class Templates(NamedTuple):
     time_steps: int  # in the record
     chirps: tuple[Chirp, ...]
     bands_hz: np.ndarray  # (chirp, 2)
+    fitted: int  # how many of the chirps are the bank's. The rest span the whole band, and are straight.
 
 
 def time_steps_in(duration_s: float, time_step_s: float) -> int:
@@ -60,6 +61,7 @@ def choose_templates(bank: Bank, sampling: Sampling, per_year: float) -> list[Te
         for (step_s, chirp), (low_hz, high_hz) in zip(fitted, bands_hz, strict=True):
             if high_hz > low_hz:
                 chosen.setdefault(time_steps_in(duration_s, step_s), []).append((chirp, (low_hz, high_hz)))
+    counts = {steps: len(chirps) for steps, chirps in chosen.items()}
     step_s, slowest = min(bank.resolutions[0].time_step_s, duration_s / _FEWEST_STEPS), 0
     while step_s > _SHORTEST_STEP_SAMPLES * sampling.cadence_s or not slowest:
         for drift in range(slowest, _ANYWHERE_DRIFTS):
@@ -67,6 +69,6 @@ def choose_templates(bank: Bank, sampling: Sampling, per_year: float) -> list[Te
             chosen.setdefault(time_steps_in(duration_s, step_s), []).append((chirp, (0, top_hz)))
         step_s, slowest = step_s / _ANYWHERE_RATIO, 1
     return [
-        Templates(steps, tuple(chirp for chirp, _ in chosen[steps]), np.array([band for _, band in chosen[steps]]))
-        for steps in sorted(chosen)
+        Templates(steps, tuple(one for one, _ in pairs), np.array([band for _, band in pairs]), counts.get(steps, 0))
+        for steps, pairs in sorted(chosen.items())
     ]
