@@ -123,7 +123,16 @@ def _odds(group: Group, other: Group) -> float:
     return max(_odds_by_likeness(group, other), 0.0 if _is_remnant(other, group) else -math.inf)
 
 
+def _is_over_before(group: Group, other: Group) -> bool:
+    """No inspiral goes on for as long as f / ḟ."""
+    last = max(group.curves[:_COMPARED], key=lambda curve: curve.stop_s)
+    pause_s = min(curve.start_s for curve in other.curves) - last.stop_s
+    return pause_s > 0 and pause_s * last.drift_hz_s > float(last.spline(last.stop_s))
+
+
 def _odds_by_likeness(group: Group, other: Group) -> float:
+    if _is_over_before(group, other) or _is_over_before(other, group):
+        return -math.inf
     pairs = [(one, two) for one in group.curves[:_COMPARED] for two in other.curves[:3]]
     odds, chance_rate = 0.0, _CHANCE_RATE
     if (first := group.plunge) and (second := other.plunge):
@@ -138,18 +147,24 @@ def _odds_by_likeness(group: Group, other: Group) -> float:
     return odds + (float(np.logaddexp.reduce(alike)) - math.log(len(alike)) if alike else -1.0)
 
 
-def _prior_odds(group: Group, other: Group) -> float:
-    """A loud source has more faint harmonics, and one that shows several already is likely to show more."""
-    has_several = group.certain_tracks >= _SEVERAL
-    return math.log(max(group.snr, 1) / max(other.snr, 1)) + (_ODDS_OF_MORE if has_several else _ODDS_OF_SECOND)
+def _prior_odds(group: Group, other: Group, duration_s: float) -> float:
+    """A loud source has more faint harmonics, and one that shows several already is likely to show more.
+
+    Two brief sources are also unlikely to be there at the same time.
+    """
+    odds = _ODDS_OF_MORE if group.certain_tracks >= _SEVERAL else _ODDS_OF_SECOND
+    starts_s, stops_s = np.array([one.curves[0].edges_s[[0, -1]] for one in (group, other)]).T
+    if starts_s.max() < stops_s.min():
+        odds += math.log(duration_s / (stops_s.max() - starts_s.min()))
+    return odds + math.log(max(group.snr, 1) / max(other.snr, 1))
 
 
-def _merged(groups: list[Group]) -> list[Group]:
+def _merged(groups: list[Group], duration_s: float) -> list[Group]:
     """Each in turn, loudest first, joins the likeliest of those before it."""
     kept: list[Group] = []
     for group in sorted(groups, key=lambda group: -group.snr):
         odds = [_odds(other, group) for other in kept]
-        totals = [value + _prior_odds(other, group) for value, other in zip(odds, kept, strict=True)]
+        totals = [value + _prior_odds(other, group, duration_s) for value, other in zip(odds, kept, strict=True)]
         if kept and max(totals) > 0:
             kept[best := int(np.argmax(totals))].absorb(group, odds[best])
         else:
@@ -258,8 +273,9 @@ def group_tracks(curves: Sequence[Curve], points: np.ndarray, duration_s: float)
     """`points` are the bank's `plunges`."""
     tones = [Group([curve], [None]) for curve in curves if is_sure_tone(curve)]
     curves = [curve for curve in curves if not is_sure_tone(curve)]
-    groups = _merged([Group([curve], [plunge_of(curve, points)]) for curve in curves if not is_steady(curve)])
-    groups, alone = [one for group in _merged(groups) for part in _split(group) for one in _light_split(part)], []
+    groups = [Group([curve], [plunge_of(curve, points)]) for curve in curves if not is_steady(curve)]
+    groups = _merged(_merged(groups, duration_s), duration_s)  # a group is a surer match than its first track was
+    groups, alone = [one for group in groups for part in _split(group) for one in _light_split(part)], []
     for curve in filter(is_steady, curves):
         line = Group([curve], [None])
         odds = [_odds(group, line) if could_be_emri(curve) else -math.inf for group in groups]

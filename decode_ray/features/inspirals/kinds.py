@@ -19,10 +19,10 @@ CERTAIN_EVIDENCE = 2.0  # that a track needs to count as a further harmonic
 _LEAST_HARMONIC_SNR, _LEAST_PIECE_SNR = 0.15, 0.03  # as shares of the loudest track's
 SOUND_STEPS, SOUND_EVIDENCE = 12.0, 20.0  # a track with more of both is no piece that another left
 _MOST_EVIDENCE = 1.5  # over SNR²
-_BRIEF_S, _LEAST_BRIEF_RISE = 14 * DAY_S, 0.005
+_BRIEF_S = 14 * DAY_S
 _COMPARED = 12  # of the loudest tracks
-_RESOLVED_TURNS, _FEWEST_SHARED_STEPS = 1.0, 3.5  # the first is by how much two tracks part in a step
-_LEAST_SEPARATION = 0.1  # as a share of their rise
+_RESOLVED_TURNS, _FEWEST_SHARED_STEPS = 1.0, 4.5  # the first is by how much two tracks part in a step
+_LEAST_SEPARATION, _MOST_SEPARATION = 0.1, 1.5  # in the logarithm of their frequencies; the first, over their rise
 _RISE_SCATTER = 0.1  # between the harmonics of one orbit, in the logarithm of their frequencies
 
 
@@ -67,13 +67,15 @@ def _run_side_by_side(one: Curve, other: Curve) -> bool:
     rises = np.log(frequencies_hz[:, -1] / frequencies_hz[:, 0])
     is_resolved = max(shares @ (apart > _RESOLVED_TURNS), shares @ (apart < -_RESOLVED_TURNS)) >= _FEWEST_SHARED_STEPS
     # A fast chirp is often followed twice, along paths that stray a little from each other.
-    is_resolved &= np.median(abs(np.log(np.divide(*frequencies_hz)))) > _LEAST_SEPARATION * rises.max()
+    is_resolved &= (
+        _LEAST_SEPARATION * rises.max() < np.median(abs(np.diff(np.log(frequencies_hz.T)))) < _MOST_SEPARATION
+    )
     return bool(is_resolved and np.ptp(rises) < _RISE_SCATTER * (1 + 2 * rises.max()))
 
 
 def _is_transient(curve: Curve) -> bool:
     """An inspiral that is seen so briefly rises. A line does this where the noise was levelled round a merger."""
-    return curve.duration_s < _BRIEF_S and curve.rise < _LEAST_BRIEF_RISE and not is_steady(curve)
+    return curve.duration_s < _BRIEF_S and curve.rise < _MOST_STEADY_RISE and not is_steady(curve)
 
 
 def _is_sound(curve: Curve) -> bool:
