@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.interpolate import make_interp_spline
 
 import decode_ray
 from decode_ray.compute.device import CPU
@@ -15,14 +14,11 @@ from decode_ray.conditioning import condition
 from decode_ray.config.physics import DAY_S, YEAR_S, Sampling
 from decode_ray.errors import UserError
 from decode_ray.evaluation.matching import snr_on_track
-from decode_ray.features.inspirals import Curve, Kind, following, search_inspirals
+from decode_ray.features.inspirals import Kind, following, search_inspirals
 from decode_ray.features.inspirals.bank import parse_bank, shipped_bank
 from decode_ray.features.inspirals.combs import comb_evidence
 from decode_ray.features.inspirals.exposure import Exposure
 from decode_ray.features.inspirals.following import Stage, follow
-from decode_ray.features.inspirals.grouping import group_tracks
-from decode_ray.features.inspirals.kinds import kind_of
-from decode_ray.features.inspirals.lattice import lattices
 from decode_ray.features.inspirals.seeds import FREQUENCY, LOG_PRIOR, Seeder
 from decode_ray.features.inspirals.spectrograms import Spectrograms
 from decode_ray.features.inspirals.subtraction import Heterodyne
@@ -32,10 +28,8 @@ from decode_ray.physics.engines import make_engine
 from decode_ray.physics.harmonics import loudest_harmonics
 from decode_ray.simulation.chirps import chirp
 from decode_ray.simulation.disturbances import gap_mask
+from tests.features.chirping import EDGES_S, SAMPLING, TIMES_S, binary, curve
 
-SAMPLING = Sampling(duration_years=0.5, cadence_s=30)
-TIMES_S = np.arange(SAMPLING.samples) * SAMPLING.cadence_s
-EDGES_S = np.linspace(0, SAMPLING.duration_s, 65)
 KERR = decode_ray.load_settings(None, {"waveform.family": "kerr", "sampling": SAMPLING.flat()})
 QUARTER = KERR.simulation.changed({"sampling": Sampling(duration_years=0.25).flat()})
 ANGLES = {"theta_s": 1, "phi_s": 2, "theta_k": 2, "phi_k": 1}
@@ -48,17 +42,6 @@ def noise(seed, sampling=SAMPLING):
 def wave(turns, snr, envelope=1.0):
     channels = envelope * np.array([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
     return (snr * channels / np.linalg.norm(channels)).astype(np.float32)
-
-
-def binary(start_hz, chirp_mass_msun):
-    """The frequency and the turns of a circular binary at leading order, and when it merges."""
-    merger_s = 3 / 8 / (5.8e-7 * chirp_mass_msun ** (5 / 3) * start_hz ** (8 / 3))
-    left = np.maximum(1 - TIMES_S / merger_s, 1e-3)
-    return start_hz * left ** (-3 / 8), 1.6 * start_hz * merger_s * (1 - left ** (5 / 8)), merger_s
-
-
-def curve(frequencies_hz):
-    return Curve(EDGES_S, make_interp_spline(TIMES_S[::999], frequencies_hz[::999]), 10, np.ones(64))
 
 
 def significant(white, depth=0.25):
@@ -152,16 +135,6 @@ def test_rounding_does_not_grow_in_the_filters_covariance():
     assert (np.diag(covariances[1]) > 0).all()
 
 
-def test_the_slow_harmonics_around_a_very_heavy_black_hole_are_one_source_and_a_binary_stays_apart():
-    def tracks(frequencies_hz, rise):
-        return [curve(start_hz * (1 + rise * TIMES_S / TIMES_S[-1])) for start_hz in frequencies_hz]
-
-    harmonics = tracks([1.79e-4, 1.82e-4, 2.76e-4], 0.02) + tracks([2.01e-4, 2.04e-4], 0.002) + tracks([1.2e-4], 0)
-    binary = tracks([6e-4], 0)
-    groups = group_tracks(harmonics + binary, np.array(parse_bank(shipped_bank()).plunges), SAMPLING.duration_s)
-    assert [set(group.curves) for group in groups] == [set(harmonics), set(binary)]
-
-
 @pytest.mark.slow
 def test_harmonics_that_level_off_around_a_heavy_black_hole_are_still_one_source():
     source = {"mass_msun": 3e6, "compact_mass_msun": 8, "spin": 0.3, "plunge_years": 0.45, "e_plunge": 0.1}
@@ -191,15 +164,6 @@ def test_a_merger_too_quick_to_follow_hides_no_other_source():
     assert snr_on_track(emri, *found.tracks[0].path(257)) > 0.3 * emri.snr
 
 
-def test_steady_lines_do_not_join_the_short_pieces_of_a_merger():
-    edges_s = 0.3 * YEAR_S + np.linspace(0, 8000, 5)
-    merger = Curve(edges_s, make_interp_spline(edges_s[::4], [5e-4, 2e-3], 1), 5e4, np.full(4, 2.5e4))
-    lines = [Curve.steady(hz, 150, 1e4, False, SAMPLING.duration_s) for hz in (6.6e-4, 8e-4)]
-    galaxy = [Curve.steady(4e-3, 150, 1e4, False, SAMPLING.duration_s)]
-    groups = group_tracks([merger, *lines, *galaxy], np.array(parse_bank(shipped_bank()).plunges), SAMPLING.duration_s)
-    assert [kind_of(group.curves)[0] for group in groups] == [Kind.MASSIVE_BINARY] + [Kind.GALACTIC_BINARY] * 3
-
-
 @pytest.mark.slow
 def test_mergers_among_galactic_binaries_leave_no_emri():
     disturbances = {"massive_binaries": 3, "binaries": 30}
@@ -209,13 +173,6 @@ def test_mergers_among_galactic_binaries_leave_no_emri():
     kinds = {finding.kind for finding in findings if finding.statistic > 8}
     assert {Kind.MASSIVE_BINARY, Kind.GALACTIC_BINARY} <= kinds
     assert Kind.EMRI not in kinds
-
-
-def test_stellar_binaries_that_drift_alike_and_lines_at_low_frequencies_are_listed_one_by_one():
-    binaries = [curve(binary(start_hz, mass)[0]) for start_hz, mass in ((10.8e-3, 37), (7.8e-3, 56))]
-    lines = [Curve.steady(hz, 50, 1200, True, SAMPLING.duration_s) for hz in (1.45e-4, 1.82e-4, 1.97e-4)]
-    groups = group_tracks(binaries + lines, np.array(parse_bank(shipped_bank()).plunges), SAMPLING.duration_s)
-    assert [kind_of(group.curves)[0] for group in groups] == [Kind.STELLAR_BINARY] * 2 + [Kind.INSTRUMENTAL_LINE] * 3
 
 
 @pytest.mark.parametrize(
@@ -255,35 +212,6 @@ def test_sister_harmonics_too_faint_to_find_are_evidence_together():
     assert comb_evidence(alone, SAMPLING, [track], 1e9)[0] < 1
     assert comb_evidence(alone + sisters, SAMPLING, [track], 1e9)[0] > 8
     assert comb_evidence(alone + sisters, SAMPLING, [track], 0) == [0]
-
-
-def test_two_orbits_that_evolve_alike_have_lattices_of_their_own():
-    orbits = [
-        [binary(hz, mass)[0] for hz, mass in pair]
-        for pair in (((2e-3, 900), (4e-4, 9e3)), ((2.1e-3, 800), (5.3e-4, 7e3)))
-    ]
-    first, second = ([curve(carrier + n * radial) for n in (0, 1, 2, 4)] for carrier, radial in orbits)
-    assert lattices([*first, curve(binary(3e-3, 500)[0]), *second]) == [first, second]
-
-
-def test_two_pieces_of_one_track_make_no_lattice_with_other_tracks():
-    twice, *others = (binary(hz, mass)[0] for hz, mass in ((9.1e-3, 17), (7.4e-3, 23), (12.7e-3, 12)))
-    assert lattices([curve(twice), curve(twice + 1e-8), *map(curve, others)]) == []
-
-
-def test_a_massive_binary_whose_track_begins_in_noise_is_no_emri():
-    frequencies_hz = binary(2.5e-4, 1e5)[0]
-    strayed = np.maximum(frequencies_hz, 3e-4 - 6e-12 * TIMES_S)
-    assert curve(strayed).shape_at(0.05).motion[1] < 0
-    assert kind_of([curve(strayed)])[0] == Kind.MASSIVE_BINARY
-
-
-@pytest.mark.parametrize(
-    ("chirp_mass_msun", "start_hz", "could_be"), [(1e3, 2e-3, ()), (1e5, 2.5e-4, ("massive binary",))]
-)
-def test_harmonics_that_drift_as_a_massive_binarys_do_say_so(chirp_mass_msun, start_hz, could_be):
-    frequencies_hz = binary(start_hz, chirp_mass_msun)[0]
-    assert kind_of([curve(frequencies_hz), curve(1.5 * frequencies_hz)]) == (Kind.EMRI, could_be)
 
 
 @pytest.mark.slow
@@ -342,3 +270,12 @@ def test_the_last_hours_of_a_heavy_inspiral_are_searched_and_glitches_are_still_
     best = search_inspirals(spared.white, sampling, depth=0.25, weight=spared.weight)[0]
     assert best.statistic > 100
     assert best.tracks[0].stop_s == pytest.approx(0.1 * YEAR_S, abs=DAY_S)
+
+
+def test_a_heavy_inspiral_that_the_bank_lacks_is_followed_though_it_bends_within_a_segment():
+    sampling, merger_s = Sampling(duration_years=0.05), 10 * DAY_S
+    left_s = np.maximum(merger_s - np.arange(sampling.samples) * sampling.cadence_s, 1)
+    frequencies_hz = 3e-3 * (left_s / (3 * DAY_S)) ** (-3 / 8)
+    white = noise(9, sampling) + wave(-1.6 * frequencies_hz * left_s, 16, (left_s < 3 * DAY_S) & (left_s > 0.4 * DAY_S))
+    best = search_inspirals(white, sampling)[0]
+    assert (best.statistic > 30, best.snr) == (True, pytest.approx(16, abs=3))
