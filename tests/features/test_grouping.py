@@ -1,5 +1,6 @@
 """From tracks to sources and their kinds, on tracks that are given."""
 
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -96,3 +97,14 @@ def test_a_piece_of_a_merger_does_not_make_an_emri_of_two_stellar_binaries():
     binaries = [curve(binary(start_hz, mass)[0]) for start_hz, mass in ((10.8e-3, 37), (7.8e-3, 56))]
     group = Group([*binaries, brief(90, 0.1, 3.8e-3, 7.2e-3, 5, 5)], [None] * 3, [0.0] * 3)
     assert [len(part.curves) for part in _light_split(group)] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("braking_index", "kind"), [(11 / 3, Kind.MASSIVE_BINARY), (2.2, Kind.EMRI)])
+def test_a_heavy_lone_track_is_an_emri_if_it_bends_as_an_eccentric_orbit_does(braking_index, kind):
+    frequencies_hz = 3e-4 * (1 - TIMES_S / (1.3 * TIMES_S[-1])) ** (1 / (1 - braking_index))
+    assert kind_of([replace(curve(frequencies_hz), evidence=50)])[0] == kind
+
+
+@pytest.mark.parametrize(("ratio", "kind"), [(1.03, Kind.EMRI), (1.005, Kind.MASSIVE_BINARY)])
+def test_side_bands_are_harmonics_and_a_track_that_was_followed_twice_is_not(ratio, kind):
+    assert kind_of([replace(curve(f * binary(2.5e-4, 1e5)[0]), evidence=50) for f in (1, ratio)])[0] == kind

@@ -14,11 +14,11 @@ from decode_ray.conditioning.lines import LOWEST_BINARY_HZ, evenly_spaced
 from decode_ray.features.inspirals.curves import Curve
 from decode_ray.features.inspirals.kinds import (
     CERTAIN_EVIDENCE,
-    SOUND_EVIDENCE,
     SOUND_STEPS,
     could_be_emri,
     is_steady,
     is_sure_tone,
+    is_well_followed,
 )
 from decode_ray.features.inspirals.lattice import lattices
 from decode_ray.features.inspirals.plunges import Plunge, joint_plunge, plunge_of
@@ -87,9 +87,8 @@ def _is_remnant(other: Group, group: Group) -> bool:
     """Whether it is what a louder source left: by subtraction, or in its last days, when its tracks bend sharply."""
     piece, loudest = other.curves[0], group.curves[0]
     louder = [curve for curve in group.curves if curve.snr > _REMNANT_RATIO * piece.snr]
-    is_sound = piece.busy_steps > SOUND_STEPS and piece.evidence > SOUND_EVIDENCE
     if (
-        not is_sound
+        not is_well_followed(piece)
         and other.snr < 2 * piece.snr
         and any(curve.may_cross(piece.edges_s, piece.spline) for curve in louder)
     ):

@@ -12,17 +12,18 @@ from decode_ray.features.inspirals.curves import Curve
 
 # Chirp masses, in solar masses, as a circular binary's drift would give them.
 _HEAVIEST_WHITE_DWARFS, _HEAVIEST_STELLAR, _LIGHTEST_MASSIVE = 1.5, 90.0, 1.5e4
-_CIRCULAR_BRAKING, _BRAKING_TOLERANCE = 11 / 3, 0.4
+_CIRCULAR_BRAKING, _BRAKING_TOLERANCE, _ECCENTRIC_BRAKING = 11 / 3, 0.4, 2.7
 _FEWEST_BUSY_STEPS, _MOST_STEADY_RISE = 3.0, 0.1
 _SURE_TONE_SNR = 15.0  # noise could hide the modulation of a fainter line
 CERTAIN_EVIDENCE = 2.0  # that a track needs to count as a further harmonic
 _LEAST_HARMONIC_SNR, _LEAST_PIECE_SNR = 0.15, 0.03  # as shares of the loudest track's
-SOUND_STEPS, SOUND_EVIDENCE = 12.0, 20.0  # a track with more of both is no piece that another left
+SOUND_STEPS, _SOUND_EVIDENCE = 12.0, 20.0
 _MOST_EVIDENCE = 1.5  # over SNR²
 _BRIEF_S = 14 * DAY_S
 _COMPARED = 12  # of the loudest tracks
 _RESOLVED_TURNS, _FEWEST_SHARED_STEPS = 1.0, 4.5  # the first is by how much two tracks part in a step
 _LEAST_SEPARATION, _MOST_SEPARATION = 0.1, 1.5  # in the logarithm of their frequencies; the first, over their rise
+_SIDE_BAND = 0.02  # the least such separation of the side bands of precession that are told apart
 _RISE_SCATTER = 0.1  # between the harmonics of one orbit, in the logarithm of their frequencies
 
 
@@ -49,6 +50,11 @@ def is_sure_tone(curve: Curve) -> bool:
     return curve.is_tone and curve.snr >= _SURE_TONE_SNR and is_steady(curve)
 
 
+def is_well_followed(curve: Curve) -> bool:
+    """Such a track is no piece that another left."""
+    return curve.busy_steps > SOUND_STEPS and curve.evidence > _SOUND_EVIDENCE
+
+
 def _loudness(curve: Curve) -> float:
     """Its SNR, before the subtraction of other tracks took any of it."""
     return max(curve.snr, math.sqrt(2 * max(curve.evidence, 0)))
@@ -66,10 +72,11 @@ def _run_side_by_side(one: Curve, other: Curve) -> bool:
     apart, shares = np.subtract(*frequencies_hz) * steps_s, np.diff(edges_s) / steps_s
     rises = np.log(frequencies_hz[:, -1] / frequencies_hz[:, 0])
     is_resolved = max(shares @ (apart > _RESOLVED_TURNS), shares @ (apart < -_RESOLVED_TURNS)) >= _FEWEST_SHARED_STEPS
-    # A fast chirp is often followed twice, along paths that stray a little from each other.
-    is_resolved &= (
-        _LEAST_SEPARATION * rises.max() < np.median(abs(np.diff(np.log(frequencies_hz.T)))) < _MOST_SEPARATION
-    )
+    # A fast chirp is often followed twice, along paths that stray a little from each other. Then one of them is poor.
+    least = _LEAST_SEPARATION * rises.max()
+    if is_well_followed(one) and is_well_followed(other):
+        least = min(least, _SIDE_BAND)
+    is_resolved &= least < np.median(abs(np.diff(np.log(frequencies_hz.T)))) < _MOST_SEPARATION
     return bool(is_resolved and np.ptp(rises) < _RISE_SCATTER * (1 + 2 * rises.max()))
 
 
@@ -94,7 +101,7 @@ def _has_harmonics(curves: Sequence[Curve]) -> bool:
 def _best_followed(curves: Sequence[Curve]) -> Curve:
     """Of the pieces of one track. The loudest may be the last, which is too short to show a shape."""
     pieces = [
-        curve for curve in curves if curve.snr > _LEAST_PIECE_SNR * curves[0].snr and curve.evidence > SOUND_EVIDENCE
+        curve for curve in curves if curve.snr > _LEAST_PIECE_SNR * curves[0].snr and curve.evidence > _SOUND_EVIDENCE
     ]
     return (
         curves[0] if curves[0].busy_steps > SOUND_STEPS else max([curves[0], *pieces], key=lambda one: one.busy_steps)
@@ -123,5 +130,12 @@ def kind_of(curves: Sequence[Curve]) -> tuple[Kind, tuple[Kind, ...]]:
         return Kind.STELLAR_BINARY, emri
     if not _is_massive(track):
         return Kind.EMRI, (Kind.STELLAR_BINARY,) * (shape.chirp_mass_msun(-3) < _HEAVIEST_STELLAR)
+    if (
+        len(curves) == 1
+        and is_well_followed(track)
+        and shape.is_measured(2)
+        and shape.braking_index < _ECCENTRIC_BRAKING
+    ):
+        return Kind.EMRI, (Kind.MASSIVE_BINARY,)
     is_circular = shape.is_measured(2) and abs(shape.braking_index - _CIRCULAR_BRAKING) < _BRAKING_TOLERANCE
     return Kind.MASSIVE_BINARY, () if is_circular else emri
