@@ -137,5 +137,6 @@ def kind_of(curves: Sequence[Curve]) -> tuple[Kind, tuple[Kind, ...]]:
         and shape.braking_index < _ECCENTRIC_BRAKING
     ):
         return Kind.EMRI, (Kind.MASSIVE_BINARY,)
-    is_circular = shape.is_measured(2) and abs(shape.braking_index - _CIRCULAR_BRAKING) < _BRAKING_TOLERANCE
+    early = track.shape_at(0.25)  # later the track bends so much that its braking index comes out low
+    is_circular = early.is_measured(2) and abs(early.braking_index - _CIRCULAR_BRAKING) < _BRAKING_TOLERANCE
     return Kind.MASSIVE_BINARY, () if is_circular else emri
