@@ -113,5 +113,5 @@ def test_a_killed_sweep_resumes_and_can_be_extended(data, tmp_path):
 @pytest.mark.long
 def test_a_trial_may_have_two_workers(data, settings, tmp_path):
     sweep = settings.changed({"search": {"trials": 1, "workers_per_trial": 2}})
-    result = decode_ray.tune(data, tmp_path / "sweep", "contest", sweep)
+    result = decode_ray.tune(data, tmp_path / "sweep", "two-workers", sweep)
     assert (decode_ray.inspect(result["model"])["notes"]["workers"], result["champion"]) == (2, True)
