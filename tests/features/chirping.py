@@ -20,3 +20,12 @@ def binary(start_hz, chirp_mass_msun):
 
 def curve(frequencies_hz):
     return Curve(EDGES_S, make_interp_spline(TIMES_S[::999], frequencies_hz[::999]), 10, np.ones(64))
+
+
+def noise(seed, sampling=SAMPLING):
+    return np.random.default_rng(seed).standard_normal((2, sampling.samples), np.float32)
+
+
+def wave(turns, snr, envelope=1.0):
+    channels = envelope * np.array([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
+    return (snr * channels / np.linalg.norm(channels)).astype(np.float32)

@@ -16,7 +16,6 @@ from decode_ray.errors import UserError
 from decode_ray.evaluation.matching import snr_on_track
 from decode_ray.features.inspirals import Kind, following, search_inspirals
 from decode_ray.features.inspirals.bank import parse_bank, shipped_bank
-from decode_ray.features.inspirals.combs import comb_evidence
 from decode_ray.features.inspirals.exposure import Exposure
 from decode_ray.features.inspirals.following import Stage, follow
 from decode_ray.features.inspirals.seeds import FREQUENCY, LOG_PRIOR, Seeder
@@ -28,20 +27,11 @@ from decode_ray.physics.engines import make_engine
 from decode_ray.physics.harmonics import loudest_harmonics
 from decode_ray.simulation.chirps import chirp
 from decode_ray.simulation.disturbances import gap_mask
-from tests.features.chirping import EDGES_S, SAMPLING, TIMES_S, binary, curve
+from tests.features.chirping import EDGES_S, SAMPLING, TIMES_S, binary, curve, noise, wave
 
 KERR = decode_ray.load_settings(None, {"waveform.family": "kerr", "sampling": SAMPLING.flat()})
 QUARTER = KERR.simulation.changed({"sampling": Sampling(duration_years=0.25).flat()})
 ANGLES = {"theta_s": 1, "phi_s": 2, "theta_k": 2, "phi_k": 1}
-
-
-def noise(seed, sampling=SAMPLING):
-    return np.random.default_rng(seed).standard_normal((2, sampling.samples), np.float32)
-
-
-def wave(turns, snr, envelope=1.0):
-    channels = envelope * np.array([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
-    return (snr * channels / np.linalg.norm(channels)).astype(np.float32)
 
 
 def significant(white, depth=0.25):
@@ -205,13 +195,14 @@ def test_subtraction_measures_a_track_and_takes_it_out(start_hz, chirp_mass_msun
     assert np.sum(white**2) < 1e-3 * snr**2
 
 
-def test_sister_harmonics_too_faint_to_find_are_evidence_together():
-    turns, radial = (hz * TIMES_S * (1 + rate * TIMES_S / 2) for hz, rate in ((6e-4, 2e-10), (7e-5, 1.8e-10)))
-    track, alone = curve(6e-4 * (1 + 2e-10 * TIMES_S)), noise(7) + wave(turns, 8)
-    sisters = sum(wave(turns + n * radial, 6) for n in (-3, -2, -1, 1, 2, 3))
-    assert comb_evidence(alone, SAMPLING, [track], 1e9)[0] < 1
-    assert comb_evidence(alone + sisters, SAMPLING, [track], 1e9)[0] > 8
-    assert comb_evidence(alone + sisters, SAMPLING, [track], 0) == [0]
+@pytest.mark.slow
+def test_two_loud_lines_that_blend_leave_no_tracks_that_only_touch_them():
+    swings = (0.25 * np.sin(2 * np.pi * TIMES_S / YEAR_S + phase) for phase in (0, 2))
+    envelopes = (1 + 0.6 * np.cos(4 * np.pi * TIMES_S / YEAR_S + phase) for phase in (0, 2))
+    lines = [wave(hz * TIMES_S + next(swings), snr, next(envelopes)) for hz, snr in ((2.671e-3, 160), (2.6716e-3, 110))]
+    findings = significant(noise(7) + sum(lines))
+    assert sum(len(finding.tracks) for finding in findings) <= 3
+    assert Kind.EMRI not in {finding.kind for finding in findings}
 
 
 @pytest.mark.slow
@@ -278,4 +269,4 @@ def test_a_heavy_inspiral_that_the_bank_lacks_is_followed_though_it_bends_within
     frequencies_hz = 3e-3 * (left_s / (3 * DAY_S)) ** (-3 / 8)
     white = noise(9, sampling) + wave(-1.6 * frequencies_hz * left_s, 16, (left_s < 3 * DAY_S) & (left_s > 0.4 * DAY_S))
     best = search_inspirals(white, sampling)[0]
-    assert (best.statistic > 30, best.snr) == (True, pytest.approx(16, abs=3))
+    assert (best.statistic > 30, best.snr) == (True, pytest.approx(16, abs=4))

@@ -104,7 +104,9 @@ def _source(group: Group) -> Finding:
         if share + curve.comb_evidence > 0 or curve is best
     }
     tracks = tuple(sorted(kept, key=lambda curve: -curve.snr))
-    return Finding(*kind_of(tracks), max(sum(kept.values()), best.evidence + best.comb_evidence), tracks, group.plunge)
+    statistic = float(max(sum(kept.values()), best.evidence + best.comb_evidence))
+    with_sisters = sorted([*tracks, *(one for track in tracks for one in track.sisters)], key=lambda curve: -curve.snr)
+    return Finding(*kind_of(tracks), statistic, tuple(with_sisters), group.plunge)
 
 
 def search_inspirals(

@@ -16,10 +16,15 @@ _STEPS_PER_PIECE = 16  # of the spline
 _ERROR_TURNS = 0.03  # in a step, of the particle filter's frequency on a marginal track
 _WIDEST_DRIFTS = 2.0  # their ratio, over the part of a track that a polynomial is fitted to
 _FEWEST_STEPS = 24  # in that part
-_CERTAIN_COMB = 5.0
+CERTAIN_COMB = 5.0
 _PATTERN_HZ = 2.5e-8  # by which the turning antenna pattern shifts a frequency
 _LOWEST_HZ = 1e-7
 _CHIRP = 5.8e-7  # ḟ / f^(11/3) of a circular binary whose chirp mass is the Sun's
+
+
+def drift_hz_s(chirp_mass_msun: float, frequency_hz: float) -> float:
+    """That of a circular binary."""
+    return float(_CHIRP * chirp_mass_msun ** (5 / 3) * frequency_hz ** (11 / 3))
 
 
 class Shape(NamedTuple):
@@ -46,12 +51,12 @@ def smooth_path(times_s: np.ndarray, frequencies_hz: np.ndarray) -> BSpline:
     """Through the particle filter's steps, each of which knows its frequency to the inverse of its length."""
     degree = min(4, len(times_s) // 2)
     joints = times_s[np.linspace(0, len(times_s) - 1, max(len(times_s) // _STEPS_PER_PIECE, 1) + 1).astype(int)]
-    knots, step_s = np.pad(joints, degree, "edge"), np.gradient(times_s)
-    basis, weights = BSpline.design_matrix(times_s, knots, degree).toarray(), step_s
+    knots, step_s = np.concatenate([[joints[0]] * degree, joints, [joints[-1]] * degree]), np.gradient(times_s)
+    basis, weights = BSpline.construct_fast(knots, np.eye(len(joints) + degree - 1), degree)(times_s), step_s
     for _ in range(3):  # the filter strays now and then, above all where a track begins
         terms = np.linalg.lstsq(basis * weights[:, None], frequencies_hz * weights)[0]
         weights = step_s / np.hypot(1, (basis @ terms - frequencies_hz) * step_s / (2 * _ERROR_TURNS))
-    return BSpline(knots, terms, degree)
+    return BSpline.construct_fast(knots, terms, degree)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +69,7 @@ class Curve:
     powers: np.ndarray  # each step's part of its SNR², as measured
     is_tone: bool = False  # whether its frequency, amplitude and phase never change, as no source's do in the sky
     comb_evidence: float = 0.0  # what fainter harmonics, evenly spaced beside it, add to the evidence
+    sisters: tuple["Curve", ...] = ()  # the loudest of those
 
     @property
     def start_s(self) -> float:
@@ -103,7 +109,7 @@ class Curve:
 
     @property
     def has_comb(self) -> bool:
-        return self.comb_evidence > _CERTAIN_COMB
+        return self.comb_evidence > CERTAIN_COMB
 
     @property
     def significance(self) -> float:

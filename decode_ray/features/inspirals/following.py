@@ -60,7 +60,9 @@ _DOPPLER = 0.6 * DOPPLER  # the root mean square of the fractional shift
 _STEP_SHARE = 0.55  # of the longest time step that could hold the track: frames and steps that are longer lose power
 _PHASE_ERROR = 0.05  # turns: how well a particle knows its phase
 _WANDER = 0.1  # of the fourth derivative of the frequency, about that of a power law
-_JERK, _JERK_SPREAD = 2.1, 0.15  # f⃛ ḟ / f̈², which is 19/11 far from the black hole, and its relative spread
+# f⃛ ḟ / f̈² is 2 − 1 / κ on a power law of braking index κ. An inspiral's is greater by the first figure times κ.
+_JERK_EXCESS, _JERK_SPREAD = 0.045, 0.1  # the spread is a share of it
+_LEAST_BRAKING, _MOST_BRAKING = 1.5, 15.0
 _SEED_SPREAD = 0.35  # of the gap between templates: the error of a seed's frequency and drift
 _MEMORY_S, _MEMORY_STEPS = 1.5e7, 100  # over which the amplitudes change
 # The SNR² of a marginal track, in a longest time step or in a second. The second is for a steady one, and grows with
@@ -176,7 +178,7 @@ def _predict(state: Array, dt: float, unit_s: float) -> Any:
     """
     frequency, drift, curvature, jerk = state[_PHASE + 1], state[_PHASE + 2], state[_PHASE + 3], state[_PHASE + 4]
     pace = min(_quickening(frequency, drift, curvature), 0.7 / np.abs(dt))
-    growth = pace * (2 * min(max(jerk / max(pace * curvature, 1e-30), 1.6), 3.4) - 1)  # that of a power law
+    growth = pace * (2 * min(max(jerk / max(pace * curvature, 1e-30), 1.35), 3.4) - 1)  # that of a power law
     _advance(state, _PHASE, 1, dt, growth)
     for i in range(5):
         _advance(state, _COVARIANCE + 5 * i, 1, dt, growth)
@@ -399,7 +401,9 @@ def _begin(state: Array, seed: Array, duration_s: float) -> None:
         state[i] = 0.0
     state[_NOW] = seed[TIME] / unit_s
     state[_EDGE] = min(state[_NOW] + 1, duration_s / unit_s) - 0.5 / FRAMES_PER_TIME_STEP
-    jerk, doppler = _JERK * pace * curvature, _DOPPLER * frequency * (_OMEGA * unit_s) ** 3
+    braking = min(max(pace * frequency / max(drift, 1e-9), _LEAST_BRAKING), _MOST_BRAKING)
+    jerk = (2 - 1 / braking + _JERK_EXCESS * braking) * pace * curvature
+    doppler = _DOPPLER * frequency * (_OMEGA * unit_s) ** 3
     state[_PHASE + 1], state[_PHASE + 2], state[_PHASE + 3], state[_PHASE + 4] = frequency, drift, curvature, jerk
     # A greater curvature matches the segment at a lower frequency, and goes with a greater f⃛.
     state[_GAIN + 1], state[_GAIN + 3], state[_GAIN + 4] = CURVATURE_SHIFT * spread, spread, 4 * pace * spread

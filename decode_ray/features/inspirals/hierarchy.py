@@ -3,15 +3,15 @@
 import functools
 import math
 import threading
-from dataclasses import replace
 
 import numpy as np
+from scipy.interpolate import BSpline
 
 from decode_ray.compute.device import Array, Device, device_of, to_host
 from decode_ray.conditioning.gaps import glitches
 from decode_ray.config.physics import DAY_S, YEAR_S, Sampling
 from decode_ray.features.inspirals.bank import Bank, parse_bank
-from decode_ray.features.inspirals.combs import FASTEST_HZ_S, comb_evidence
+from decode_ray.features.inspirals.combs import Track, with_combs
 from decode_ray.features.inspirals.curves import Curve, smooth_path
 from decode_ray.features.inspirals.exposure import Exposure
 from decode_ray.features.inspirals.following import Stage, follow
@@ -24,16 +24,20 @@ LEAST_EVIDENCE = -3.0  # a year of noise has a few such tracks
 
 # What a year costs at a depth of 1: templates, seeds in noise, and tracks at the second and the last stage.
 _TEMPLATES, _SEEDS, _SECOND, _LAST = 2.5e8, 9e4, 3000, 30
-_SLOW, _COMB_SUMS = 24, 2.5e8  # further slow tracks, and the powers that are summed along their sisters
-_LEAST_FOR_COMB = -7.5
+_FAINT = 350  # further tracks, beside which a comb is looked for
 _FIRST_STAGE = Stage(particles=16, patience=3, both_ways=False, enough=30)
 _SECOND_STAGE = Stage(particles=64, patience=5, both_ways=True, enough=40)
 _LAST_STAGE = Stage(particles=384, patience=12, both_ways=True, path_steps=6000)
+_FAINT_STAGE = _SECOND_STAGE._replace(path_steps=300)
 _BATCH = 6
 _MOST_ROUNDS, _MOST_TRACKS = 4, 120  # the tracks are those of one round and one year
 _CLEAR_EVIDENCE = 8.0  # far above noise's, at any stage
 _FEWEST_STEPS = 4
 _FAST_STEP_S, _FAST_RISE = 4 * DAY_S, 0.1  # of the seed and of the track, that lead to a burst
+_MOST_GAIN, _MOST_OVER_MEDIAN = (
+    15.0,
+    4.0,
+)  # of a step that lasts over a day: the first, plus the second times the median
 _LEAST_COST = 12.0  # by which any track's evidence falls short of half its SNR²
 
 
@@ -48,6 +52,16 @@ def _touched(seeds: np.ndarray, curve: Curve) -> np.ndarray:
     leak = per_s * step_s / np.hypot(0.6, crossing * step_s**2)  # the SNR² that the seed's chirp picks up
     near = (abs(times_s - seeds[:, TIME]) < step_s) & (apart_hz * step_s < crossing * step_s**2 + 1 + leak**0.25)
     return np.asarray(near & ((leak > 3) | (crossing * step_s**2 < 4)))
+
+
+def _track(evidence: float, path: np.ndarray, duration_s: float) -> Track:
+    """From the particle filter's steps. One that stands far above the rest has only touched another source."""
+    times_s, halves_s = path[:, 0], np.diff(path[:, 0]) / 2
+    edges_s = np.concatenate([times_s[:1] - halves_s[0], times_s[1:] - halves_s, times_s[-1:] + halves_s[-1]])
+    edges_s = np.unique(edges_s.clip(0, duration_s))
+    gains = np.bincount(np.searchsorted(edges_s[1:-1], times_s), path[:, 2], len(edges_s) - 1)
+    excess = (gains - _MOST_GAIN - _MOST_OVER_MEDIAN * max(np.median(gains), 0)).clip(0) * (np.diff(edges_s) > DAY_S)
+    return Track(edges_s, smooth_path(times_s, path[:, 1]), gains - excess, evidence - float(excess.sum()))
 
 
 class _Round:
@@ -65,7 +79,7 @@ class _Round:
         order = np.argsort(-evidence, kind="stable")[: math.ceil(10 * _SECOND * search.effort)]
         self._seeds, self._first = seeds[order], evidence[order]  # best first
         self._second = np.full(len(order), np.nan)
-        self._open = np.ones(len(order), bool)
+        self._open, self._explained = np.ones(len(order), bool), np.zeros(len(order), bool)
         self.curves: list[Curve] = []
         self._doubtful: list[tuple[Heterodyne, np.ndarray]] = []
 
@@ -82,37 +96,38 @@ class _Round:
         best = best[~np.isnan(self._second[best])]
         return best[np.argsort(-self._second[best], kind="stable")[:_BATCH]]
 
-    def _judge(self, evidence: float, path: np.ndarray, least: float) -> bool:
+    def _judge(self, evidence: float, path: np.ndarray) -> bool:
         """Accept the track if enough of it is left once the others are taken out."""
-        if len(path) < _FEWEST_STEPS or (evidence < least and self.curves):
+        if len(path) < _FEWEST_STEPS or (evidence < LEAST_EVIDENCE and self.curves):
             return False
         if path[-1, 1] - path[0, 1] < self._least_rise * abs(path[0, 1]):
             return False
-        times_s, sampling, halves_s = path[:, 0], self._spectrograms.sampling, np.diff(path[:, 0]) / 2
-        edges_s = np.concatenate([times_s[:1] - halves_s[0], times_s[1:] - halves_s, times_s[-1:] + halves_s[-1]])
-        edges_s, spline = np.unique(edges_s.clip(0, sampling.duration_s)), smooth_path(times_s, path[:, 1])
+        sampling = self._spectrograms.sampling
+        edges_s, spline, gains, evidence, _ = _track(evidence, path, sampling.duration_s)
         track = Heterodyne(edges_s, spline, sampling.cadence_s, self._residual, self._exposure)
         whole = powers = track.powers(sums := track.sums(self._residual))
         if any(curve.may_cross(edges_s, spline) for curve in self.curves):
             # The track loses as large a share of its log-likelihood ratio as of its power.
             whole = track.powers(track.sums(self._before))
-            evidence -= max(path[:, 2].sum(), 0) * min(max(1 - powers.sum() / max(whole.sum(), 1e-9), 0), 1)
+            evidence -= max(gains.sum(), 0) * min(max(1 - powers.sum() / max(whole.sum(), 1e-9), 0), 1)
             evidence = min(evidence, powers.sum() / 2 - _LEAST_COST) if powers.sum() > whole.sum() / 4 else -math.inf
-        self._open[self._open] = ~_touched(self._seeds[self._open], Curve(edges_s, spline, evidence, whole))
-        if evidence < least and self.curves:
+        touched = _touched(self._seeds, Curve(edges_s, spline, evidence, whole))
+        self._open &= ~touched
+        if evidence < LEAST_EVIDENCE and self.curves:
             return False
+        self._explained |= touched
         self.curves.append(Curve(edges_s, spline, evidence, powers, track.is_tone(sums)))
         track.subtract(self._residual, sums)
         if evidence < _CLEAR_EVIDENCE:
             self._doubtful.append((track, sums))
         return True
 
-    def _last_stage(self, batch: np.ndarray, least: float) -> int:
+    def _last_stage(self, batch: np.ndarray) -> int:
         """Gives how many of these seeds were followed in vain."""
         (evidence, paths), fruitless = self._follow(self._seeds[batch], _LAST_STAGE), 0
         for i in np.argsort(-evidence, kind="stable"):
             if self._open[batch[i]]:
-                fruitless += not self._judge(float(evidence[i]), paths[i], least)
+                fruitless += not self._judge(float(evidence[i]), paths[i])
             self._open[batch[i]] = False
         return fruitless
 
@@ -123,15 +138,19 @@ class _Round:
             is_clear = bool(self._second[batch[0]] > _CLEAR_EVIDENCE)
             if fruitless >= max(_LAST * self._effort, _BATCH) + 3 * len(self.curves) * is_clear:
                 break
-            fruitless += self._last_stage(batch, LEAST_EVIDENCE)
+            fruitless += self._last_stage(batch)
         return (is_clear or self._is_crowded) and any(curve.evidence > _CLEAR_EVIDENCE for curve in self.curves)
 
-    def add_slow_tracks(self) -> None:
-        """The best of them, however faint: their sister harmonics may yet make them significant."""
-        is_slow = (self._seeds[:, DRIFT] < FASTEST_HZ_S) & (self._second > _LEAST_FOR_COMB)
-        for _ in range(math.ceil(_SLOW * self._effort / _BATCH)):
-            slow = np.flatnonzero(self._open & is_slow)
-            self._last_stage(slow[np.argsort(-self._second[slow], kind="stable")[:_BATCH]], _LEAST_FOR_COMB)
+    def faint_tracks(self) -> list[Track]:
+        """The best of those that were not accepted: their sister harmonics may yet make them significant."""
+        seeds = np.flatnonzero(~np.isnan(self._second) & ~self._explained)
+        seeds = seeds[np.argsort(-self._second[seeds], kind="stable")[: math.ceil(_FAINT * self._effort)]]
+        tracks = (
+            _track(float(evidence), path, self._spectrograms.sampling.duration_s)
+            for evidence, path in zip(*self._follow(self._seeds[seeds], _FAINT_STAGE), strict=True)
+            if len(path) >= _FEWEST_STEPS
+        )
+        return [track._replace(evidence=min(track.evidence, LEAST_EVIDENCE)) for track in tracks]
 
     def restore_doubtful(self) -> None:
         """Put back the tracks that noise may have made. They may also be the sisters of others."""
@@ -168,12 +187,17 @@ class TrackFinder:
                 if not (one := _Round(self, residual, searched)).run(max(self._years, 1)) or not rounds_left:
                     break
                 curves += one.curves
-            one.add_slow_tracks()
+            faint = one.faint_tracks()
         one.restore_doubtful()
-        curves = sorted(curves + one.curves, key=lambda curve: -curve.evidence)
         exposure.fill_gaps(residual, white)  # the combs take the noise to be the same at all times
-        combs = comb_evidence(residual, self.spectrograms.sampling, curves, _COMB_SUMS * self.effort)
-        curves = [replace(curve, comb_evidence=comb) for curve, comb in zip(curves, combs, strict=True)]
+        sampling = self.spectrograms.sampling
+
+        def measure(edges_s: np.ndarray, spline: BSpline) -> np.ndarray:
+            track = Heterodyne(edges_s, spline, sampling.cadence_s, residual, exposure)
+            return track.powers(track.sums(residual))
+
+        curves = with_combs(curves + one.curves, faint, residual, sampling, self.effort, measure)
+        curves.sort(key=lambda curve: -curve.evidence)
         return [one for one in curves if one is curves[0] or one.evidence + one.comb_evidence > LEAST_EVIDENCE]
 
 

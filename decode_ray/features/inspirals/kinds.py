@@ -12,6 +12,7 @@ from decode_ray.features.inspirals.curves import Curve
 
 # Chirp masses, in solar masses, as a circular binary's drift would give them.
 _HEAVIEST_WHITE_DWARFS, _HEAVIEST_STELLAR, _LIGHTEST_MASSIVE = 1.5, 90.0, 1.5e4
+EMRI_CHIRP_MASSES = _HEAVIEST_STELLAR, _LIGHTEST_MASSIVE
 _CIRCULAR_BRAKING, _BRAKING_TOLERANCE, _ECCENTRIC_BRAKING = 11 / 3, 0.4, 2.7
 _FEWEST_BUSY_STEPS, _MOST_STEADY_RISE = 3.0, 0.1
 _SURE_TONE_SNR = 15.0  # noise could hide the modulation of a fainter line
@@ -117,6 +118,8 @@ def _is_massive(track: Curve) -> bool:
 def kind_of(curves: Sequence[Curve]) -> tuple[Kind, tuple[Kind, ...]]:
     """The likeliest kind, and the others that the data allow. `curves` are one source's tracks, loudest first."""
     shape = (track := _best_followed(curves)).shape
+    if (combed := max(curves, key=lambda curve: curve.comb_evidence)).has_comb and combed.is_tone:
+        return Kind.INSTRUMENTAL_LINE, ()
     if _has_harmonics(curves):  # an unequal massive binary has a few too, and two may merge within days of each other
         return Kind.EMRI, (Kind.MASSIVE_BINARY,) * _is_massive(track)
     if track.busy_steps < _FEWEST_BUSY_STEPS or _is_transient(track):

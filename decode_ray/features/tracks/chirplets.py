@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
-from decode_ray.compute.device import Array, Device
+from decode_ray.compute.device import Array, Device, device_of
 from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, f32, helper, kernel
 
 FRAMES_PER_TIME_STEP = 8
@@ -278,3 +278,11 @@ class Chirplets:
         rows = min(len(work) // WORK_SIZE, -(-length // TILE) * grid.drifts) if self._device.is_gpu else 1
         scratch = work[: rows * WORK_SIZE].view(np.float32).reshape(rows, -1)
         _chirplet_power(rows, planes, *self.tables, scratch, power.view(np.int64), length)
+
+
+def power_of(spectrum: Array, grid: Grid, samples: int) -> Array:
+    """(drift, time step, frequency bin) int16: the power of A and E, from the Fourier transform of so many samples."""
+    device = device_of(spectrum)
+    chirplets, power = Chirplets(grid, samples, device), device.xp.empty(grid.size, np.int16)
+    chirplets.power(chirplets.frames(spectrum), power, device.xp.empty(64 * WORK_SIZE, np.int16))
+    return power.reshape(grid.drifts, grid.time_steps, grid.bins)
