@@ -24,7 +24,7 @@ LEAST_EVIDENCE = -3.0  # a year of noise has a few such tracks
 
 # What a year costs at a depth of 1: templates, seeds in noise, and tracks at the second and the last stage.
 _TEMPLATES, _SEEDS, _SECOND, _LAST = 2.5e8, 9e4, 3000, 30
-_FAINT = 350  # further tracks, beside which a comb is looked for
+_FAINT = 250  # further tracks, beside which a comb is looked for
 _FIRST_STAGE = Stage(particles=16, patience=3, both_ways=False, enough=30)
 _SECOND_STAGE = Stage(particles=64, patience=5, both_ways=True, enough=40)
 _LAST_STAGE = Stage(particles=384, patience=12, both_ways=True, path_steps=6000)

@@ -22,7 +22,7 @@ __all__ = ["Track", "with_combs"]
 type Measure = Callable[[np.ndarray, BSpline], np.ndarray]  # from a track's steps and frequency to its SNR² in each
 
 # What a year costs at a depth of 1: the samples that are read beside tracks, and the combs that are summed in phase.
-_SAMPLES, _BESIDE_TRACKS, _WITHOUT_TRACKS = 1.2e7, 10, 36
+_SAMPLES, _BESIDE_TRACKS, _WITHOUT_TRACKS = 9e6, 8, 36
 _UNSEEN_EVIDENCE = -8.0  # that is given to a harmonic which was found only as one of a comb
 _LEAST_EVIDENCE = 0.0  # of a track that is listed only for its comb
 _SISTERS = 4  # the loudest, which are listed with it

@@ -27,7 +27,8 @@ _MOST_RISE_BINS, _MOST_RISE, _FEWEST_CYCLES = 3000.0, 0.25, 150  # of the part o
 _SURE_EVIDENCE = 2.0  # a track with more is given no more of the budget
 _BAND_RATIO, _BAND = 1.5, (0.5, 1.9)  # between the bands that the record is cut into, and their edges over their centre
 _USABLE = 0.49  # of a Fourier transform, to either side of the track
-_BLOCK, _KNOTS = 64, 257
+_BLOCK, _MOST_PLACES = 64, 32
+_SHARES = np.linspace(0, 1, 257)  # of a part's duration, at which its phase is known
 _SPACING_STEP = 5.0  # in Fourier bins, at twice the track's frequency
 _SLOPE, _OFFSET, _LEAST, _MOST = 0.55, 4.4, -1.0, 6.0  # of a sister's log-likelihood ratio, by its smoothed power
 _OVERHEAD = 5000  # of a trial, in samples
@@ -96,49 +97,48 @@ class _Band(NamedTuple):
     series: Array  # (2, 2 samples) float32
     centre_hz: float
     step_s: float
+    duration_s: float
 
 
 def _band(spectrum: Array, duration_s: float, number: int) -> _Band:
     device, (low, high) = device_of(spectrum), (round(edge * _BAND_RATIO**number * duration_s) for edge in _BAND)
     length, held = scipy.fft.next_fast_len(2 * (high - low)), spectrum[:, low:high]
-    offsets = device.xp.arange(held.shape[1]) + low - (middle := (low + high) // 2)
+    shares = (device.xp.arange(held.shape[1], dtype=np.float32) - (half := (high - low) // 2)) / length
     band = device.xp.zeros((2, length), np.complex64)
-    band[:, offsets] = held / device.xp.sinc(offsets.astype(np.float32) / length) ** 2  # which interpolation undoes
+    band[:, : held.shape[1]] = held * device.xp.sinc(shares) ** -2  # which the interpolation undoes
+    band = device.xp.roll(band, -half, axis=1)
     series = device.fft.ifft(band, norm="forward", overwrite_x=True)
-    return _Band(
-        device.xp.concatenate([series, series[:, :2]], axis=1).view(np.float32),
-        middle / duration_s,
-        duration_s / length,
-    )
+    series = device.xp.concatenate([series, series[:, :2]], axis=1)  # the last sample has a neighbour too
+    return _Band(series.view(np.float32), (low + half) / duration_s, duration_s / length, duration_s)
+
+
+def _best_steps(track: Track) -> tuple[int, int] | None:
+    """The edges between which a track has most of its evidence, and is short enough to place its sisters."""
+    steps = len(track.gains)
+    places = np.arange(min(steps, _MOST_PLACES) + 1) * steps // min(steps, _MOST_PLACES)
+    edges_s, so_far = track.edges_s[places], np.append(0, track.gains).cumsum()[places]
+    edges_hz = track.spline(edges_s)
+    spans_s, rises_hz, gains = (x - x[:, None] for x in (edges_s, edges_hz, so_far))
+    is_usable = (spans_s > 0) & (spans_s < 1.01 * YEAR_S) & (spans_s * edges_hz > _FEWEST_CYCLES)
+    is_usable &= (abs(rises_hz) * spans_s < _MOST_RISE_BINS) & (abs(rises_hz) < _MOST_RISE * edges_hz)
+    merits = np.where(is_usable, gains + spans_s * abs(so_far[-1]) / spans_s[0, -1], -np.inf)
+    first, last = divmod(int(merits.argmax()), len(places))
+    return (places[first], places[last]) if is_usable[first, last] else None
 
 
 class _Part:
-    """The part of a track that holds most of its evidence, and is short enough to place its sisters."""
+    """The part of a track between two of its edges."""
 
-    def __init__(self, track: Track) -> None:
-        edges_s, so_far = track.edges_s, np.concatenate([[0], np.cumsum(track.gains)])
-        places = np.unique(np.linspace(0, len(edges_s) - 1, 33).astype(int))
-        edges_hz = track.spline(edges_s[places])
-        spans_s, rises_hz, gains = (x - x[:, None] for x in (edges_s[places], edges_hz, so_far[places]))
-        is_short = (spans_s > 0) & (spans_s < 1.01 * YEAR_S) & (abs(rises_hz) * spans_s < _MOST_RISE_BINS)
-        is_short &= (abs(rises_hz) < _MOST_RISE * edges_hz) & (spans_s * edges_hz > _FEWEST_CYCLES)
-        merits = np.where(is_short, gains + spans_s * so_far[-1] / np.ptp(edges_s), -np.inf)
-        first, last = np.unravel_index(merits.argmax(), merits.shape)
-        self.track, self.is_usable = track, bool(is_short.any())
-        self.edges_s = edges_s[places[first] : places[last] + 1]
-        self.span_s, self.rise_bins = spans_s[first, last], abs(rises_hz * spans_s)[first, last]
-        self.times_s = np.linspace(edges_s[places[first]], edges_s[places[last]], _KNOTS)
-        self.turns = track.spline.antiderivative()(self.times_s)
-        self.cycles = self.turns[-1] - self.turns[0]
-
-    @property
-    def band(self) -> int:
-        return round(math.log(self.cycles / self.span_s, _BAND_RATIO))
-
-    @property
-    def blocks(self) -> int:
-        needed = 1.1 * (_BAND[1] - _BAND[0]) * _BAND_RATIO**self.band * self.span_s
-        return int(scipy.fft.next_fast_len(math.ceil(needed / _BLOCK), real=True))
+    def __init__(self, track: Track, first: int, last: int) -> None:
+        self.track, self.edges_s = track, track.edges_s[first : last + 1]
+        self.span_s = float(self.edges_s[-1] - self.edges_s[0])
+        self.times_s = self.edges_s[0] + self.span_s * _SHARES
+        middles_hz = track.spline(self.times_s[1:] - self.span_s * _SHARES[1] / 2)
+        self.turns = np.append(0, middles_hz * self.span_s * _SHARES[1]).cumsum()
+        self.cycles, self.rise_bins = float(self.turns[-1]), abs(middles_hz[-1] - middles_hz[0]) * self.span_s
+        self.band = round(math.log(self.cycles / self.span_s, _BAND_RATIO))
+        samples = 1.1 * (_BAND[1] - _BAND[0]) * _BAND_RATIO**self.band * self.span_s
+        self.blocks: int = scipy.fft.next_fast_len(math.ceil(samples / _BLOCK), real=True)
 
     def rates(self) -> tuple[np.ndarray, np.ndarray]:
         """The values of (ḟ_r / f_r) / (ḟ / f) to try, and the logarithm of each one's prior."""
@@ -147,15 +147,14 @@ class _Part:
 
     def spectrum(self, band: _Band, rate: float) -> Array:
         """The Fourier transform of A and E, in which the track is at bin 0."""
-        device, blocks, shares = device_of(band.series), self.blocks, np.linspace(0, 1, _KNOTS)
-        radial = (1 - rate) * shares + rate * (self.turns - self.turns[0]) / self.cycles
+        device, blocks = device_of(band.series), self.blocks
+        radial = (1 - rate) * _SHARES + rate * self.turns / self.cycles
         times_s, turns = (np.interp(np.arange(blocks + 1) / blocks, radial, x) for x in (self.times_s, self.turns))
         out = device.xp.empty((2, blocks, 2 * _BLOCK), np.float32)
         tables = times_s / band.step_s, turns - band.centre_hz * times_s
         _read(blocks, band.series, *map(device.xp.asarray, tables), out)
-        duration_s = band.step_s * (band.series.shape[1] / 2 - 2)
         spectrum = device.fft.fft(out.view(np.complex64).reshape(2, -1), overwrite_x=True)
-        spectrum *= np.float32(math.sqrt(self.span_s / duration_s) / (blocks * _BLOCK))
+        spectrum *= np.float32(math.sqrt(self.span_s / band.duration_s) / (blocks * _BLOCK))
         return spectrum
 
 
@@ -214,7 +213,7 @@ def sister_combs(
     `spectrum` is the record's Fourier transform, with noise of unit variance.
     """
     device = device_of(spectrum)
-    parts = {number: part for number, track in enumerate(tracks) if (part := _Part(track)).is_usable}
+    parts = {number: _Part(track, *steps) for number, track in enumerate(tracks) if (steps := _best_steps(track))}
     trials = _chosen(parts, budget)
     numbers = sorted({parts[trial.track].band for trial in trials})
     bands = dict(
