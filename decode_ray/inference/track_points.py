@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from decode_ray.features.inspirals import Curve
+from decode_ray.features.inspirals.hierarchy import LEAST_EVIDENCE
 from decode_ray.physics.response import Response
 
 POINTS = 10
-_MOST_TRACKS = 9
+_ENOUGH_TRACKS, _MOST_TRACKS = 3, 9
 _SHARES = np.linspace(0.05, 0.93, POINTS)  # of a track's power, before each point
 # In turns a step. The particle filter lags behind a track, most of all at its end.
 _ERRORS, _LAG = np.array([0.06, *[0.05] * (POINTS - 3), 0.06, 0.11]), 0.02
@@ -28,6 +29,9 @@ class TrackPoints(NamedTuple):
 
 
 def track_points(tracks: Sequence[Curve], response: Response) -> TrackPoints:
+    """A track that is known only as one of a comb is placed less well, and is used only if the others are too few."""
+    followed = [track for track in tracks if track.evidence >= LEAST_EVIDENCE]
+    tracks = followed if len(followed) >= _ENOUGH_TRACKS else tracks
     tracks = sorted(tracks, key=lambda track: -min(track.evidence, track.snr**2 / 2))[:_MOST_TRACKS]
     rows = []
     for track in tracks:

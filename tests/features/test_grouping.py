@@ -108,3 +108,10 @@ def test_a_heavy_lone_track_is_an_emri_if_it_bends_as_an_eccentric_orbit_does(br
 @pytest.mark.parametrize(("ratio", "kind"), [(1.03, Kind.EMRI), (1.005, Kind.MASSIVE_BINARY)])
 def test_side_bands_are_harmonics_and_a_track_that_was_followed_twice_is_not(ratio, kind):
     assert kind_of([replace(curve(f * binary(2.5e-4, 1e5)[0]), evidence=50) for f in (1, ratio)])[0] == kind
+
+
+def test_a_path_that_strayed_across_a_source_is_no_second_source():
+    harmonics = [brief(100, 30, start_hz, 1.8 * start_hz, 11) for start_hz in (8.3e-4, 1.14e-3)]
+    strayed = replace(brief(100, 28, 7e-4, 2e-2, 6, 160), evidence=127)
+    assert len(grouped([*harmonics, strayed])) == 1
+    assert len(grouped([*harmonics, replace(strayed, evidence=12)])) == 2

@@ -4,6 +4,7 @@ Those plunge at the same time, and their frequencies are alike and rise at a lik
 log odds of one source against two. Steady lines have none of that to go by, and are grouped by their spacing.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from decode_ray.features.inspirals.kinds import (
     CERTAIN_EVIDENCE,
     SOUND_STEPS,
     could_be_emri,
+    has_strayed,
     is_steady,
     is_sure_tone,
     is_well_followed,
@@ -87,11 +89,8 @@ def _is_remnant(other: Group, group: Group) -> bool:
     """Whether it is what a louder source left: by subtraction, or in its last days, when its tracks bend sharply."""
     piece, loudest = other.curves[0], group.curves[0]
     louder = [curve for curve in group.curves if curve.snr > _REMNANT_RATIO * piece.snr]
-    if (
-        not is_well_followed(piece)
-        and other.snr < 2 * piece.snr
-        and any(curve.may_cross(piece.edges_s, piece.spline) for curve in louder)
-    ):
+    causes = group.curves if has_strayed(piece) else [] if is_well_followed(piece) else louder
+    if other.snr < 2 * piece.snr and any(curve.may_cross(piece.edges_s, piece.spline) for curve in causes):
         return True
     if piece.busy_steps > SOUND_STEPS:
         return False
@@ -184,7 +183,8 @@ def _split(group: Group) -> list[Group]:
     for curve in [curve for curve in group.curves if not any(curve in part.curves for part in parts)]:
         odds = [_odds(part, rest := Group([curve], [plunges[curve]])) for part in parts]
         parts[int(np.argmax(odds))].absorb(rest, max(odds))
-    return parts
+    shares_track = any(_odds(*pair) == math.inf for pair in itertools.permutations(parts, 2))
+    return [group] if shares_track else parts
 
 
 def _light_split(group: Group) -> list[Group]:

@@ -86,9 +86,13 @@ def _is_transient(curve: Curve) -> bool:
     return curve.duration_s < _BRIEF_S and curve.rise < _MOST_STEADY_RISE and not is_steady(curve)
 
 
+def has_strayed(curve: Curve) -> bool:
+    """Such a path has far less power along it than its evidence implies."""
+    return curve.evidence >= _MOST_EVIDENCE * curve.snr**2
+
+
 def _is_sound(curve: Curve) -> bool:
-    """A path that strayed has far less power along it than its evidence implies."""
-    return CERTAIN_EVIDENCE < curve.evidence < _MOST_EVIDENCE * curve.snr**2 and curve.busy_steps > _FEWEST_BUSY_STEPS
+    return curve.evidence > CERTAIN_EVIDENCE and not has_strayed(curve) and curve.busy_steps > _FEWEST_BUSY_STEPS
 
 
 def _has_harmonics(curves: Sequence[Curve]) -> bool:
