@@ -39,8 +39,8 @@ def evidence_at(spectrum, first):
     return coherent_sum(spectrum, Harmonics(motion, RATIOS, RATIOS > 0, 3.2, 1.8)).evidence
 
 
-def test_in_noise_a_combs_bayes_factor_passes_x_less_than_once_in_x(monkeypatch):
-    monkeypatch.setattr("decode_ray.features.inspirals.combs.coherent._POWER", 12.0)  # whose tail 400 sums can show
+def test_in_noise_a_combs_bayes_factor_is_one_on_average(monkeypatch):
+    monkeypatch.setattr("decode_ray.features.inspirals.combs.coherent._POWER", 12.0)  # or rare sums would hold the mean
     spectrum = spectrum_of(noise(0))
     factors = np.exp([evidence_at(spectrum, 1000 + 620 * k) for k in range(400)])
     assert factors.mean() == pytest.approx(1, abs=0.12)

@@ -4,7 +4,6 @@ The record is read at even steps of the radial phase, which rises almost in prop
 own phase is taken out. Its sisters are then steady lines, a radial frequency apart.
 """
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,12 +18,12 @@ from decode_ray.compute.threads import in_parallel
 from decode_ray.config.physics import YEAR_S
 from decode_ray.features.inspirals.combs.coherent import REACH, Harmonics, coherent_sum
 from decode_ray.features.inspirals.combs.comb import Comb
+from decode_ray.features.inspirals.kinds import CERTAIN_EVIDENCE
 
 _HARMONICS = 1.8, 32.0  # a track's frequency over f_r
 _LAGS = 0.003, 0.4  # 1 − (ḟ_r / f_r) / (ḟ / f), whose prior is uniform in the logarithm. It falls as e nears 1.
-_LAG_STEP = 17.0  # times the track's rise in Fourier bins
+_LAG_STEP = 17.0  # between two that are tried, times the track's rise in Fourier bins
 _MOST_RISE_BINS, _MOST_RISE, _FEWEST_CYCLES = 3000.0, 0.25, 150  # of the part of a track that is used
-_SURE_EVIDENCE = 2.0  # a track with more is given no more of the budget
 _BAND_RATIO, _BAND = 1.5, (0.5, 1.9)  # between the bands that the record is cut into, and their edges over their centre
 _USABLE = 0.49  # of a Fourier transform, to either side of the track
 _BLOCK, _MOST_PLACES = 64, 32
@@ -32,7 +31,7 @@ _SHARES = np.linspace(0, 1, 257)  # of a part's duration, at which its phase is 
 _SPACING_STEP = 5.0  # in Fourier bins, at twice the track's frequency
 _SLOPE, _OFFSET, _LEAST, _MOST = 0.55, 4.4, -1.0, 6.0  # of a sister's log-likelihood ratio, by its smoothed power
 _OVERHEAD = 5000  # of a trial, in samples
-_LINE_WIDTH = 1.8
+_LINE_WIDTH = 1.8  # in Fourier bins: that of the antenna's modulation and of the track's errors
 
 
 class Track(NamedTuple):
@@ -133,7 +132,8 @@ class _Part:
         self.track, self.edges_s = track, track.edges_s[first : last + 1]
         self.span_s = float(self.edges_s[-1] - self.edges_s[0])
         self.times_s = self.edges_s[0] + self.span_s * _SHARES
-        middles_hz = track.spline(self.times_s[1:] - self.span_s * _SHARES[1] / 2)
+        middles_s = self.times_s[1:] - self.span_s * _SHARES[1] / 2
+        middles_hz = track.spline(middles_s).clip(_FEWEST_CYCLES / 2 / self.span_s)  # a path that strayed may fall
         self.turns = np.append(0, middles_hz * self.span_s * _SHARES[1]).cumsum()
         self.cycles, self.rise_bins = float(self.turns[-1]), abs(middles_hz[-1] - middles_hz[0]) * self.span_s
         self.band = round(math.log(self.cycles / self.span_s, _BAND_RATIO))
@@ -180,11 +180,14 @@ class _Trial(NamedTuple):
 
 
 def _chosen(parts: dict[int, _Part], budget: float) -> list[_Trial]:
-    """The likeliest trials for their cost, until they have read `budget` samples."""
+    """The likeliest trials for their cost, until they have read `budget` samples.
+
+    All certain tracks are alike in this, or the loudest would take the whole budget.
+    """
     rows = [np.empty((0, 5))]
     for number, part in parts.items():
         (rates, log_priors), cost = part.rates(), part.blocks * _BLOCK + _OVERHEAD
-        worths = log_priors + min(part.track.evidence, _SURE_EVIDENCE) - math.log(cost)
+        worths = log_priors + min(part.track.evidence, CERTAIN_EVIDENCE) - math.log(cost)
         rows.append(np.column_stack(np.broadcast_arrays(number, rates, log_priors, worths, cost)))
     table = np.concatenate(rows)
     table = table[np.argsort(-table[:, 3], kind="stable")]
@@ -195,14 +198,17 @@ def _comb(part: _Part, spectrum: Array, trial: _Trial) -> Comb:
     low, high = (np.expm1([-REACH, REACH]) * part.cycles).clip(*np.array([-1, 1]) * _USABLE * spectrum.shape[1])
     numbers = np.arange(math.ceil(low / trial.spacing), high / trial.spacing).astype(int)
     motion, ratios = np.outer([trial.spacing, 0, 0], numbers), 1 + numbers * trial.spacing / part.cycles
-    evidence, order, is_tone = coherent_sum(
-        spectrum, Harmonics(motion, ratios, numbers != 0, _SPACING_STEP, _LINE_WIDTH)
+    summed = coherent_sum(spectrum, Harmonics(motion, ratios, numbers != 0, _SPACING_STEP, _LINE_WIDTH))
+    return Comb(
+        part.edges_s,
+        part.track.spline,
+        trial.spacing / part.span_s,
+        part.cycles / part.span_s,
+        trial.rate,
+        numbers[summed.order],
+        summed.evidence + trial.log_prior,
+        summed.is_tone and part.track.is_tone,
     )
-    rates, is_tone = (
-        (trial.spacing / part.span_s, part.cycles / part.span_s, trial.rate),
-        is_tone and part.track.is_tone,
-    )
-    return Comb(part.edges_s, part.track.spline, *rates, numbers[order], evidence + trial.log_prior, is_tone)
 
 
 def sister_combs(
@@ -216,15 +222,13 @@ def sister_combs(
     parts = {number: _Part(track, *steps) for number, track in enumerate(tracks) if (steps := _best_steps(track))}
     trials = _chosen(parts, budget)
     numbers = sorted({parts[trial.track].band for trial in trials})
-    bands = dict(
-        zip(numbers, in_parallel(functools.partial(_band, spectrum, duration_s), numbers, device), strict=True)
-    )
+    bands = dict(in_parallel(lambda number: (number, _band(spectrum, duration_s, number)), numbers, device))
 
     def tried(trial: _Trial) -> _Trial:
         part = parts[trial.track]
         spacing, ratio, log_prior = _best_spacing(part.spectrum(bands[part.band], trial.rate), part.cycles)
         log_prior += trial.log_prior
-        merit = ratio + log_prior + min(part.track.evidence, _SURE_EVIDENCE)
+        merit = ratio + log_prior + min(part.track.evidence, CERTAIN_EVIDENCE)
         return trial._replace(log_prior=log_prior, spacing=spacing, merit=merit)
 
     def summed(trial: _Trial) -> Comb:
