@@ -76,6 +76,7 @@ def test_a_slow_comb_is_found_with_no_track_to_start_from(frequency_hz, rise):
     best = max(combs, key=lambda comb: comb.evidence)
     assert best.evidence > 50
     assert best.spacing_hz == pytest.approx(spacing_hz, rel=2e-3)
+    assert best.reference_hz == pytest.approx(frequency_hz, rel=0.4)
     assert not best.is_periodic
 
 
@@ -94,13 +95,14 @@ def test_an_instruments_periodic_pulses_are_no_emri(period_s, width_s):
 
 
 @pytest.mark.slow
-def test_an_eccentric_source_whose_harmonics_are_all_faint_is_listed_once_with_its_own_tracks():
+@pytest.mark.parametrize(("e0", "snr"), [(0.72, 30), (0.79, 42)])
+def test_an_eccentric_source_whose_harmonics_are_all_faint_is_listed_once_with_its_own_tracks(e0, snr):
     kerr = decode_ray.load_settings(None, {"waveform.family": "kerr", "sampling": SAMPLING.flat()})
-    keys = {"mass_msun": 6e6, "spin": 0.6, "p0": 19, "e0": 0.72, "y0": 0.4}
+    keys = {"mass_msun": 6e6, "spin": 0.6, "p0": 19, "e0": e0, "y0": 0.4}
     source = decode_ray.parse_source(keys | {"theta_s": 1, "phi_s": 2, "theta_k": 2, "phi_k": 1}, "", kerr.simulation)
     signal = make_engine(kerr.simulation)(source).whitened(kerr.instrument)
-    findings = search_inspirals(noise(10) + signal.series(30), SAMPLING, depth=0.25)
+    findings = search_inspirals(noise(10) + signal.series(snr), SAMPLING, depth=0.25)
     (finding,) = (one for one in findings if one.statistic > 5)
     assert finding.kind == Kind.EMRI
     assert max(track.evidence for track in finding.tracks) < 2 < len(finding.tracks)
-    assert 30 * snr_on_track(signal, *finding.tracks[0].path()) / signal.snr > LEAST_TRACK_SNR
+    assert snr * snr_on_track(signal, *finding.tracks[0].path()) / signal.snr > LEAST_TRACK_SNR

@@ -10,7 +10,6 @@ from scipy.interpolate import BSpline
 from decode_ray.compute.device import Array, device_of
 from decode_ray.config.physics import YEAR_S, Sampling
 from decode_ray.features.inspirals.bank import DOPPLER
-from decode_ray.features.inspirals.combs.coherent import REACH
 from decode_ray.features.inspirals.combs.comb import Comb
 from decode_ray.features.inspirals.combs.sisters import Track, sister_combs
 from decode_ray.features.inspirals.combs.spacings import slow_combs
@@ -27,6 +26,7 @@ _UNSEEN_EVIDENCE = -8.0  # that is given to a harmonic which was found only as o
 _LEAST_EVIDENCE = 0.0  # of a track that is listed only for its comb
 _SISTERS = 4  # the loudest, which are listed with it
 _RATE_RATIO, _MOST_BRAKING = 1.5, 4.0  # between two harmonics of one source, in ḟ / f; and f f̈ / ḟ² between them
+_WIDEST = 5.0  # the ratio of their frequencies
 _DRIFT_ERROR_BINS = 8.0
 
 
@@ -41,7 +41,7 @@ def _may_be_one_source(one: Curve, other: Curve) -> bool:
     apart_s = abs(one.start_s + one.stop_s - other.start_s - other.stop_s) / 2
     (lows, highs), ratio = np.transpose([_rates(one), _rates(other)]), one.frequency_hz / other.frequency_hz
     is_alike = lows.max() * (1 - (_MOST_BRAKING - 1) * apart_s * highs.min()) < _RATE_RATIO * highs.min()
-    return bool(is_alike and math.exp(-2 * REACH) < ratio < math.exp(2 * REACH))
+    return bool(is_alike and 1 / _WIDEST < ratio < _WIDEST)
 
 
 def _sisters(comb: Comb, others: Sequence[Curve], measure: Measure) -> tuple[Curve, ...]:

@@ -37,7 +37,7 @@ class Harmonics(NamedTuple):
 
 class Sum(NamedTuple):
     evidence: float  # the logarithm of the harmonics' Bayes factor against noise
-    order: np.ndarray  # their places, loudest first
+    order: np.ndarray  # their places, by their power times that which is expected of them, since noise hides each
     is_tone: bool  # whether their sum is one unchanging sinusoid
 
 
@@ -70,7 +70,8 @@ def coherent_sum(spectrum: Array, harmonics: Harmonics) -> Sum:
     samples = scipy.fft.next_fast_len(max(_FEWEST_SAMPLES, round(_SAMPLES_PER_BIN * harmonics.line_width)))
     amplitudes = _amplitudes(spectrum, harmonics.motion, samples)
     powers = 2 * (abs(amplitudes) ** 2).sum(axis=(0, 2))
-    weights = np.exp(-((np.log(harmonics.ratios) / _WIDTH) ** 2) / 4) * harmonics.is_counted
+    expected = np.exp(-((np.log(harmonics.ratios) / _WIDTH) ** 2) / 4)
+    weights = expected * harmonics.is_counted
     weights *= _capping(powers, 4 * samples + _MOST_HARMONIC_POWER) / np.linalg.norm(weights)
 
     times, most = (np.arange(samples) + 0.5) / samples - 0.5, round(harmonics.spacing_error / _SLOPE_STEP)
@@ -91,4 +92,4 @@ def coherent_sum(spectrum: Array, harmonics: Harmonics) -> Sum:
     capped = scipy.fft.fft(best * _capping(power, _MOST_OVER_MEDIAN * np.median(power)), norm="ortho")
     evidence = log_ratios(capped) + np.log(np.exp(ratios - ratios.max()).mean())
     is_steady = is_tone(best, np.ones(samples), times, float(np.sum(power - 2)))
-    return Sum(float(evidence), np.argsort(-powers, kind="stable"), is_steady)
+    return Sum(float(evidence), np.argsort((4 * samples - powers) * expected**2, kind="stable"), is_steady)
