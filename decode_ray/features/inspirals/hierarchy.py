@@ -34,10 +34,8 @@ _MOST_ROUNDS, _MOST_TRACKS = 4, 120  # the tracks are those of one round and one
 _CLEAR_EVIDENCE = 8.0  # far above noise's, at any stage
 _FEWEST_STEPS = 4
 _FAST_STEP_S, _FAST_RISE = 4 * DAY_S, 0.1  # of the seed and of the track, that lead to a burst
-_MOST_GAIN, _MOST_OVER_MEDIAN = (
-    15.0,
-    4.0,
-)  # of a step that lasts over a day: the first, plus the second times the median
+# The most that a step of over a day may gain is the first, plus the second times the median step's gain.
+_MOST_GAIN, _MOST_OVER_MEDIAN = 15.0, 4.0
 _LEAST_COST = 12.0  # by which any track's evidence falls short of half its SNR²
 
 

@@ -17,7 +17,7 @@ class Comb(NamedTuple):
     spacing_hz: float  # f_r, where that frequency is `reference_hz`
     reference_hz: float
     rate: float  # (ḟ_r / f_r) / (ḟ / f)
-    numbers: np.ndarray  # j of each harmonic that was summed, loudest first
+    numbers: np.ndarray  # j of each harmonic that was summed, in the order of `Sum.order`
     evidence: float  # the logarithm of their Bayes factor against noise, allowing for the combs that could be
     is_tone: bool  # whether its harmonics never change in frequency, amplitude or phase
 

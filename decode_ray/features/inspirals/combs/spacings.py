@@ -61,6 +61,9 @@ class _Trial(NamedTuple):
     resolution: float  # the bin of the spectrum that it was found in
 
 
+_NO_TRIALS = np.empty((0, len(_Trial._fields)))
+
+
 @kernel
 def _summed_ratios(
     power: Array, rises: Array, ratios: Array, held: Array, first: int, centre: float, out: Array
@@ -148,7 +151,7 @@ def _of_band(power: Array, grid: Grid, duration_s: float, most_rise: float, cent
     centre, (rises, log_prior) = centre_hz * per_hz, _rises(centre_hz, per_hz * duration_s, most_rise)
     closest, widest = max(centre / _HARMONICS[1], _CLOSEST_BINS), centre / _HARMONICS[0]
     if widest < 2 * closest or not len(rises):
-        return np.empty((0, len(_Trial._fields)))
+        return _NO_TRIALS
     first = int(centre / _BAND)
     ratios = xp.empty((len(rises), int(centre * _BAND - first) // _BLOCK * _BLOCK), np.float32)
     tables = xp.asarray(np.outer(rises, [1, _RATE / centre])), xp.asarray(_ratios(grid.time_steps))
@@ -164,7 +167,7 @@ def _of_band(power: Array, grid: Grid, duration_s: float, most_rise: float, cent
     sigmas, (rows, columns) = to_host(sigmas[places]), np.divmod(to_host(places), len(spacings))
     best = np.argsort(-(sigmas * abs(sigmas) / 2 + log_prior[rows]), kind="stable")[:_FOLDS]
     if not len(best):
-        return np.empty((0, len(_Trial._fields)))
+        return _NO_TRIALS
     sigmas, rows, spacing = sigmas[best], rows[best], spacings[columns[best]]
     folded = xp.zeros((len(rows), int(widest) + 1), np.float32)
     _fold(len(rows), ratios, xp.asarray(rows), xp.asarray(spacing), folded)
@@ -196,8 +199,9 @@ def _summed(spectrum: Array, duration_s: float, trial: _Trial) -> Comb:
 
 def slow_combs(spectrum: Array, sampling: Sampling, effort: float, most: int) -> list[Comb]:
     """The `most` likeliest. `spectrum` is the record's Fourier transform, with noise of unit variance."""
-    device, duration_s, tables = device_of(spectrum), sampling.duration_s, [np.empty((0, len(_Trial._fields)))]
+    device, duration_s, tables = device_of(spectrum), sampling.duration_s, [_NO_TRIALS]
     in_band_hz = _CENTRES_HZ[_CENTRES_HZ * math.exp(REACH) < CLEAN_BAND * sampling.nyquist_hz]
+    unnormalised = spectrum * np.float32(math.sqrt(sampling.samples))
     for step_s, bands, most_rise in _RESOLUTIONS:
         if not len(centres_hz := in_band_hz[bands]):
             continue
@@ -205,7 +209,7 @@ def slow_combs(spectrum: Array, sampling: Sampling, effort: float, most: int) ->
         most_rise = min(most_rise * effort, _MOST_RISE, steps * DRIFT_STEP * FASTEST_DRIFT / DRIFT_UNIT / _BAND)
         top = centres_hz[-1] * _BAND * 3 * duration_s / steps + 2 * most_rise
         grid = Grid.covering(steps, (-most_rise, top), (0, _BAND * most_rise / steps))
-        power = power_of(spectrum * np.float32(math.sqrt(sampling.samples)), grid, sampling.samples)
+        power = power_of(unnormalised, grid, sampling.samples)
         tables += in_parallel(functools.partial(_of_band, power, grid, duration_s, most_rise), centres_hz, device)
     table = np.concatenate(tables)
     trials = [_Trial(*row) for row in table[np.argsort(-table[:, 0], kind="stable")[:most]].tolist()]
