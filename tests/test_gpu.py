@@ -32,6 +32,12 @@ def test_rows_are_those_of_the_cpu(family):
         assert on_gpu["relative_amplitude"] == pytest.approx(on_cpu["relative_amplitude"], rel=1e-3)
 
 
+def test_a_batch_gives_the_rows_that_are_made_one_by_one():
+    maker = SampleMaker(decode_ray.load_settings("paper").recipe, get_device("gpu"))
+    assert maker.batch_rows == 16
+    np.testing.assert_equal(list(maker.rows("train", range(40))), [maker.row("train", index) for index in range(40)])
+
+
 @pytest.mark.parametrize(("family", "generation"), [("aak", "1.5"), ("aak", "2.0"), ("kerr", "1.5")])
 def test_engines_agree_on_the_hard_sources(family, generation):
     simulation = Simulation().changed({"waveform.family": family, "instrument.tdi": generation})

@@ -55,7 +55,7 @@ class kernel:
     def __call__(self, rows: int, *arguments: Any) -> None:
         if isinstance(arguments[0], np.ndarray):
             self.on_cpu(*arguments)
-        else:
+        elif rows:
             self.on_gpu((rows,), (GPU_LANES,), arguments)
 
 

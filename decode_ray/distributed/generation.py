@@ -67,9 +67,11 @@ def fill(writer: DatasetWriter, resources: Resources) -> list[dict[str, Any]]:
     timeout_s = resources.sample_timeout_s * max(1, sampling.samples * 15 / YEAR_S)
     audited: dict[str, dict[str, Any]] = {}
     deaths: collections.Counter[Draw] = collections.Counter()
+    has_failed = False  # until then the actors do not wait to put each source on record
 
     def attempt(workers: int, gpu_share: float) -> Iterator[int]:
         """Yields the number of rows that there are, after each task."""
+        nonlocal has_failed
         gaps = list(writer.gaps())
         audits = [audit for audit in _audits(writer, resources.audit_signals) if sample_id(*audit) not in audited]
         shards, done = list(_shards(gaps, workers)), total - sum(gap.rows for gap in gaps)
@@ -79,7 +81,7 @@ def fill(writer: DatasetWriter, resources: Resources) -> list[dict[str, Any]]:
         say(f"This should take {'less than' if gpu_share else 'about'} {expected}, with {workers} workers")
         fatal = {draw for draw, count in deaths.items() if count >= _DEATHS_PER_SOURCE}
         with watching(silence_s=timeout_s + 30) as ledger:
-            terms = writer.folder, writer.recipe, writer.files, gpu_share > 0, fatal, ledger, timeout_s
+            terms = writer.folder, writer.recipe, writer.files, gpu_share > 0, fatal, ledger, timeout_s, has_failed
             try:
                 for _, result in stream(functools.partial(Generator, *terms), tasks, workers, gpu_share):
                     if isinstance(result, int):
@@ -88,6 +90,7 @@ def fill(writer: DatasetWriter, resources: Resources) -> list[dict[str, Any]]:
                         audited[result["sample_id"]] = _passed(result)
                     yield done
             except ray.exceptions.RayError as error:
+                has_failed = True
                 if draw := ray.get(ledger.task_of.remote(getattr(error, "actor_id", None))):
                     deaths[draw] += 1
                 raise

@@ -35,16 +35,17 @@ class Generator:
         fatal: Collection[Draw],
         ledger: Any,
         timeout_s: float,
+        names_sources: bool,
     ) -> None:
         folder.check_shared(PLAN)  # a node may have joined since the driver looked
-        self._folder, self._report = folder, Reporter(ledger)
+        self._folder, self._report, self._names_sources = folder, Reporter(ledger), names_sources
         self._timeout_s = timeout_s * (_SLOWER if recipe.engine == "reference" else 1)
         self._grace_s = _COMPILING_S
         self._announce(None)
         self._maker = SampleMaker(recipe, get_device("gpu" if on_gpu else "cpu"), fatal, self._announce, files)
 
     def _announce(self, draw: Draw | None) -> None:
-        self._report(draw, self._timeout_s + self._grace_s)
+        self._report(draw if self._names_sources else None, self._timeout_s + self._grace_s)
 
     def __call__(self, task: Shard | Audit) -> int | dict[str, Any]:
         """The number of rows written, or the audit's record."""
@@ -64,6 +65,7 @@ class Generator:
         recipe, device = self._maker.recipe, self._maker.device
         injection = self._maker.injection(*audit)
         self._report(None, _SLOWER * self._timeout_s + _COMPILING_S)
+        device.release()
         reference = make_engine(recipe.simulation.changed({"engine": "reference"}), device)(injection.source)
         agreement = compare(injection.signal, reference, injection.source, recipe.instrument)
         device.release()

@@ -20,7 +20,7 @@ from decode_ray.distributed.capacity import YEAR_SAMPLES, actor_pool, shrunk
 from decode_ray.distributed.failures import OutOfMemoryError, explained, root_cause
 from decode_ray.errors import RunError
 
-_FRUITLESS_ROUNDS = 6
+_FRUITLESS_ROUNDS = 7
 
 
 def _packed(value: Any) -> pa.Table:

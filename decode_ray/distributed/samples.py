@@ -26,8 +26,7 @@ def make_batch(
 ) -> tuple[pa.Table, list[dict[str, Any]]]:
     """These rows, and the sources that were given up on the way. `made` is told of each row."""
     rows, failures, listed = [], [], maker.recipe.catalogue
-    for index in range(shard.start, shard.stop):
-        row, given_up = maker.row(shard.split, index)
+    for row, given_up in maker.rows(shard.split, range(shard.start, shard.stop)):
         rows.append(row)
         failures += given_up
         made(row)

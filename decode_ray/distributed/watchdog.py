@@ -12,6 +12,8 @@ import ray
 
 from decode_ray.distributed.capacity import on_node
 
+_QUIET_S = 0.1  # within which an actor does not repeat itself
+
 
 class Activity(NamedTuple):
     node_id: str
@@ -48,8 +50,13 @@ class Reporter:
     def __init__(self, ledger: Any) -> None:
         context = ray.get_runtime_context()
         self._ledger, self._actor_id, self._node_id = ledger, context.get_actor_id(), context.get_node_id()
+        self._said: tuple[Any, float | None] | None = None
+        self._said_s = 0.0
 
     def __call__(self, task: Any, allowed_s: float | None) -> None:
+        if (task, allowed_s) == self._said and time.monotonic() - self._said_s < _QUIET_S:
+            return
+        self._said, self._said_s = (task, allowed_s), time.monotonic()
         noted = self._ledger.note.remote(self._actor_id, Activity(self._node_id, os.getpid(), task, allowed_s))
         if task is not None:  # it must be on record before the task can crash the process
             ray.get(noted)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from decode_ray.compute.batching import Queued, finished
 from decode_ray.compute.device import Array, device_of, to_host
 from decode_ray.compute.resampling import PASSBAND, upsample
 from decode_ray.config.physics import YEAR_S, Instrument, Sampling
@@ -86,13 +87,17 @@ class Signal:
 
     def whitened(self, instrument: Instrument, whole_band: bool = False) -> WhitenedSignal:
         """The tapered signal against the instrument's noise, up to its top frequency or over the `whole_band`."""
+        return finished(self.whitening(instrument, whole_band))
+
+    def whitening(self, instrument: Instrument, whole_band: bool = False) -> Queued[WhitenedSignal]:
         device, sampling = device_of(self.values), self.sampling
         bins = None if whole_band else math.ceil(self.top_frequency_hz * sampling.duration_s)
         spectrum = device.fft.rfft(self.tapered().values, overwrite_x=True)[:, :bins]
         spectrum = spectrum * whitening_gain(sampling, instrument, device)[: spectrum.shape[1]]
         power = (spectrum.real**2 + spectrum.imag**2) * np.float32(2 / sampling.samples)
-        unit = self.unit * self.decimation / NOISE_UNIT
-        snr = math.sqrt(power.sum(dtype=np.float64)) * unit
+        unit, total = self.unit * self.decimation / NOISE_UNIT, power.sum(dtype=np.float64)
+        yield
+        snr = math.sqrt(total) * unit
         if not 0 < snr < math.inf:
             raise SourceError(f"this source's signal is not usable: its SNR is {snr}")
         return WhitenedSignal(spectrum, power, snr, unit, sampling, self.decimation)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from decode_ray.compute.batching import Queued, finished
 from decode_ray.compute.device import CPU, Device
 from decode_ray.config.physics import Source
 from decode_ray.config.settings import SPLITS, Recipe
@@ -79,8 +80,12 @@ class Injector:
 
     def simulated(self, member: Member, split: str, index: int) -> Injection:
         """This very source, or a `SourceError`."""
+        return finished(self._simulating(member, split, index))
+
+    def _simulating(self, member: Member, split: str, index: int) -> Queued[Injection]:
         signal = self.engine(source := member.source(self.recipe))
-        whitened, is_own = signal.whitened(self.recipe.instrument), self.recipe.distances == "auto"
+        self.announce(None)
+        whitened, is_own = (yield from signal.whitening(self.recipe.instrument)), self.recipe.distances == "auto"
         if is_own and member.has_distance:
             return Injection(member, source, signal, whitened, whitened.snr, True)
         drawn = self._rng(split, index, _SNR).uniform(*self.recipe.snr)
@@ -88,6 +93,9 @@ class Injector:
 
     def injection(self, split: str, index: int) -> Injection:
         """The row's signal. A source that has none is listed. It, or one below the cut, gives way to the next draw."""
+        return finished(self._injecting(split, index))
+
+    def _injecting(self, split: str, index: int) -> Queued[Injection]:
         failures: list[dict[str, Any]] = []
         in_a_row = 0
         for attempt in range(_MOST_FAINT_DRAWS):
@@ -96,7 +104,7 @@ class Injector:
                 if (split, index, attempt) in self.fatal:
                     raise SourceError("it crashes or hangs its process every time")
                 self.announce((split, index, attempt))
-                injection, in_a_row = self.simulated(member, split, index), 0
+                injection, in_a_row = (yield from self._simulating(member, split, index)), 0
                 if injection.snr >= self.recipe.snr_cut:
                     return replace(injection, failures=failures)
             except SourceError as error:

@@ -1,3 +1,4 @@
+import copy
 from collections import defaultdict
 
 import pytest
@@ -17,12 +18,12 @@ def device(request):
 
 
 def assert_forms_agree(network, features):
+    """The dense form runs on the CPU, since torch's weight normalisation has single precision on a GPU."""
     results = []
-    for dense in (False, True):
-        network.zero_grad()
-        logits = network(features, dense)
+    for dense, one in ((False, network), (True, copy.deepcopy(network).cpu())):
+        logits = one(features.to(one.mean.device), dense)
         logits.square().sum().backward()
-        results.append([logits, *(parameter.grad.clone() for parameter in network.parameters())])
+        results.append([logits.cpu(), *(parameter.grad.cpu() for parameter in one.parameters())])
     torch.testing.assert_close(*results, rtol=1e-8, atol=1e-10)
 
 

@@ -17,7 +17,7 @@ from decode_ray.evaluation.matching import snr_on_track
 from decode_ray.features.inspirals import Kind, following, search_inspirals
 from decode_ray.features.inspirals.bank import parse_bank, shipped_bank
 from decode_ray.features.inspirals.exposure import Exposure
-from decode_ray.features.inspirals.following import Stage, follow
+from decode_ray.features.inspirals.following import Follower, Stage
 from decode_ray.features.inspirals.seeds import FREQUENCY, LOG_PRIOR, Seeder
 from decode_ray.features.inspirals.spectrograms import Spectrograms
 from decode_ray.features.inspirals.subtraction import Heterodyne
@@ -93,8 +93,8 @@ def test_in_noise_the_filters_likelihood_ratio_passes_x_once_in_x(lost):
     assert 4000 < len(seeds) < 24_000
     assert seeds[:, FREQUENCY].max() < SAMPLING.nyquist_hz
     exposure.empty_gaps(other := noise(4))
-    how = spectrograms.planes(other), spectrograms.exposures(exposure), seeds, Stage(32, 4, False)
-    ratios = follow(spectrograms, *how)[0] - seeds[:, LOG_PRIOR]
+    follow = Follower(spectrograms, spectrograms.planes(other), spectrograms.exposures(exposure))
+    ratios = follow(seeds, Stage(32, 4, False))[0] - seeds[:, LOG_PRIOR]
     for level in (1, 2, 3):
         assert 0.05 < np.mean(ratios > level) * np.exp(level) < 1.2
 

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from decode_ray.compute.batching import finished
 from decode_ray.conditioning import condition
 from decode_ray.config.physics import Source
 from decode_ray.config.settings import load_settings
@@ -34,7 +35,7 @@ def scipy_welch(series, segment):
 @pytest.mark.parametrize("segment", [128, 512, 8192])
 def test_welch_is_scipys(segment):
     series = np.random.default_rng(0).standard_normal((2, 3 * 2**15), np.float32)
-    np.testing.assert_allclose(welch(series, segment), scipy_welch(series, segment), rtol=1e-4)
+    np.testing.assert_allclose(finished(welch(series, segment)), scipy_welch(series, segment), rtol=1e-4)
 
 
 def test_the_log_grid_interpolates_and_skips_no_bin():
@@ -73,8 +74,8 @@ def test_a_row_holds_its_snr_distance_and_eq_8(log10_mass):
     at_its_distance = Source(**{name: row[name] for name in Source.model_fields})
     assert maker.engine(at_its_distance).whitened(recipe.instrument).snr == pytest.approx(row["snr"], rel=1e-4)
     direct = np.sqrt(scipy_welch(injection.whitened.series(row["snr"]), recipe.features.welch_segment).max())
-    assert row["relative_amplitude"] == relative_amplitude(
-        injection.whitened, row["snr"], recipe.features.welch_segment
+    assert row["relative_amplitude"] == finished(
+        relative_amplitude(injection.whitened, row["snr"], recipe.features.welch_segment)
     )
     assert row["relative_amplitude"] == pytest.approx(direct, rel=0.03)
 
@@ -93,6 +94,16 @@ def test_a_row_depends_on_seed_split_and_index_alone():
         (RECIPE.changed({"seed": 1}), "train", 5),
     ]
     assert len({features(*other).tobytes() for other in others}) == 4
+
+
+@pytest.mark.parametrize("changes", [{}, {"prior": {"p0": (2, 12), "log10_mass_msun": (7, 8)}}])
+def test_a_batch_gives_the_rows_that_are_made_one_by_one(changes):
+    """With the second prior some sources are redrawn, so the rows of a batch fall out of step."""
+    maker = SampleMaker(RECIPE.changed(changes))
+    alone = [maker.row("train", index) for index in range(13)]
+    assert any(failures for _, failures in alone) == bool(changes)
+    maker.batch_rows = 5
+    np.testing.assert_equal(list(maker.rows("train", range(13))), alone)
 
 
 @given(st.integers(0, 300), st.sampled_from([0, 0.1, 0.25, 0.5, 1]))

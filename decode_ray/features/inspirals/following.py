@@ -9,12 +9,13 @@ are the same for all particles. A particle's state is kept as its offset from th
 are summed once for them all.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from decode_ray.compute.device import Array, to_host
+from decode_ray.compute.device import CPU, Array, to_host
 from decode_ray.compute.kernels import (
     GPU_LANES,
     LANE,
@@ -69,6 +70,7 @@ _MEMORY_S, _MEMORY_STEPS = 1.5e7, 100  # over which the amplitudes change
 # the logarithm of the drift, as the number of shapes does.
 _FAINTEST_PER_STEP, _FAINTEST_PER_S = 7.0, 1.8e-6
 _STEADY_HZ_S = 3e-14
+_FEWEST_FOR_A_GPU = 512  # seeds
 
 # The mean track: its time, the edge of the data that are used, the phase and its four derivatives, and their
 # covariance. Times are in units of the seed's time step. A copy, from the step of greatest evidence, comes after it.
@@ -451,27 +453,38 @@ class Stage(NamedTuple):
     path_steps: int = 0
 
 
-def follow(
-    spectrograms: Spectrograms, planes: Array, exposures: Array, seeds: np.ndarray, stage: Stage
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Each seed's log Bayes factor. With `path_steps`, also its steps' times, frequencies and log-likelihood ratios."""
-    device = spectrograms.device
-    xp, share = device.xp, len(seeds) + 1 if device.is_gpu else max(1, 2**16 // stage.particles // 16)
+class Follower:
+    """Follows seeds through one record's `planes`, which `spectrograms` made.
 
-    def part(first: int) -> tuple[np.ndarray, np.ndarray]:
-        some = xp.asarray(seeds[first : first + share])
-        rows = min(-(-len(some) // GPU_LANES), max(1, 2**13 // stage.particles)) if device.is_gpu else 1
-        lanes = rows * GPU_LANES if device.is_gpu else 1
-        scratch = xp.empty((lanes, _GAIN + 5)), xp.empty((lanes, _ROWS, stage.particles), np.float32)
-        paths, results = xp.empty((len(some), stage.path_steps, 3)), xp.empty((len(some), 2))
-        how = float(stage.patience), float(stage.enough), stage.both_ways
-        _follow(rows, planes, exposures, spectrograms.table, some, *scratch, paths, results, *how)
-        return to_host(results), to_host(paths)
+    A lane takes one seed and all its particles. So a few seeds would leave a GPU idle, and go to the CPU instead.
+    """
 
-    parts = in_parallel(part, range(0, len(seeds), share), device)
-    evidence = np.concatenate([np.empty(0), *(results[:, 0] for results, _ in parts)])
-    if not stage.path_steps:
-        return evidence, []
-    return evidence, [
-        path[: int(steps)] for results, paths in parts for steps, path in zip(results[:, 1], paths, strict=True)
-    ]
+    def __init__(self, spectrograms: Spectrograms, planes: Array, exposures: Array) -> None:
+        self._device, self._record = spectrograms.device, (planes, exposures, spectrograms.table)
+
+    @functools.cached_property
+    def _on_host(self) -> tuple[np.ndarray, ...]:
+        return tuple(map(to_host, self._record))
+
+    def __call__(self, seeds: np.ndarray, stage: Stage) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Each seed's log Bayes factor. With `path_steps`, also its steps' times, frequencies and log ratios."""
+        device, record = (self._device, self._record) if len(seeds) >= _FEWEST_FOR_A_GPU else (CPU, self._on_host)
+        xp, share = device.xp, len(seeds) if device.is_gpu else max(1, 2**12 // stage.particles)
+
+        def part(first: int) -> tuple[np.ndarray, np.ndarray]:
+            some = xp.asarray(seeds[first : first + share])
+            rows = min(-(-len(some) // GPU_LANES), max(1, 2**13 // stage.particles)) if device.is_gpu else 1
+            lanes = rows * GPU_LANES if device.is_gpu else 1
+            scratch = xp.empty((lanes, _GAIN + 5)), xp.empty((lanes, _ROWS, stage.particles), np.float32)
+            paths = xp.empty((len(some), max(stage.path_steps, 1), 3))  # CuPy cannot index an empty array in a kernel
+            results, how = xp.empty((len(some), 2)), (float(stage.patience), float(stage.enough), stage.both_ways)
+            _follow(rows, *record, some, *scratch, paths, results, *how)
+            return to_host(results), to_host(paths)
+
+        parts = in_parallel(part, range(0, len(seeds), share), device)
+        evidence = np.concatenate([np.empty(0), *(results[:, 0] for results, _ in parts)])
+        if not stage.path_steps:
+            return evidence, []
+        return evidence, [
+            path[: int(steps)] for results, paths in parts for steps, path in zip(results[:, 1], paths, strict=True)
+        ]

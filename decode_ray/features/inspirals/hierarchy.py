@@ -14,7 +14,7 @@ from decode_ray.features.inspirals.bank import Bank, parse_bank
 from decode_ray.features.inspirals.combs import Track, with_combs
 from decode_ray.features.inspirals.curves import Curve, smooth_path
 from decode_ray.features.inspirals.exposure import Exposure
-from decode_ray.features.inspirals.following import Stage, follow
+from decode_ray.features.inspirals.following import Follower, Stage
 from decode_ray.features.inspirals.seeds import DRIFT, FREQUENCY, LOG_ODDS, STEP, TIME, Seeder
 from decode_ray.features.inspirals.spectrograms import Spectrograms
 from decode_ray.features.inspirals.subtraction import Heterodyne
@@ -67,10 +67,11 @@ class _Round:
 
     def __init__(self, search: "TrackFinder", residual: Array, exposure: Exposure, fast_only: bool = False) -> None:
         self._least_rise = _FAST_RISE if fast_only else -math.inf
-        self._exposure, self._exposures = exposure, search.spectrograms.exposures(exposure)
+        self._exposure = exposure
         self._spectrograms, self._residual, self._effort = search.spectrograms, residual, search.effort
-        self._before, self._planes = residual.copy(), search.spectrograms.planes(residual)
-        seeds = search.seeder(self._planes, exposure, _FAST_STEP_S if fast_only else math.inf)
+        self._before, planes = residual.copy(), search.spectrograms.planes(residual)
+        self._follow = Follower(search.spectrograms, planes, search.spectrograms.exposures(exposure))
+        seeds = search.seeder(planes, exposure, _FAST_STEP_S if fast_only else math.inf)
         self._is_crowded = len(seeds) > (most := math.ceil(1.5 * _SEEDS * search.effort))
         seeds = seeds[np.sort(np.argsort(-seeds[:, LOG_ODDS], kind="stable")[:most])]
         evidence = self._follow(seeds, _FIRST_STAGE)[0]
@@ -80,9 +81,6 @@ class _Round:
         self._open, self._explained = np.ones(len(order), bool), np.zeros(len(order), bool)
         self.curves: list[Curve] = []
         self._doubtful: list[tuple[Heterodyne, np.ndarray]] = []
-
-    def _follow(self, seeds: np.ndarray, stage: Stage) -> tuple[np.ndarray, list[np.ndarray]]:
-        return follow(self._spectrograms, self._planes, self._exposures, seeds, stage)
 
     def _next(self) -> np.ndarray:
         """The best seeds that no track accounts for. Clear ones go first, and spare the second stage their copies."""

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from decode_ray.compute.batching import Queued, finished
 from decode_ray.compute.device import Array
 from decode_ray.config import parts
 from decode_ray.config.settings import Features, Preprocessing
@@ -69,9 +70,19 @@ def input_shapes(preprocessing: Preprocessing) -> dict[str, tuple[int, int]]:
 
 def compute_inputs(white: Array, preprocessing: Preprocessing, columns: Iterable[str]) -> dict[str, np.ndarray]:
     """These columns of one whitened record. Datasets and `detect` both come here."""
+    return finished(computing_inputs(white, preprocessing, columns))
+
+
+def computing_inputs(
+    white: Array, preprocessing: Preprocessing, columns: Iterable[str]
+) -> Queued[dict[str, np.ndarray]]:
+    """The same in a batch. A set takes part in that if it has `computing`, which is its `compute` as a generator."""
     inputs: dict[str, np.ndarray] = {}
     wanted = list(columns)
     for name in preprocessing.features.sets:
         if own := [column for column in wanted if column == name or column.rpartition("_")[0] == name]:
-            inputs |= feature_set(name).compute(white, preprocessing, own)
+            if computing := getattr(feature_set(name), "computing", None):
+                inputs |= yield from computing(white, preprocessing, own)
+            else:
+                inputs |= feature_set(name).compute(white, preprocessing, own)
     return inputs

@@ -7,6 +7,7 @@ from typing import get_args
 import numpy as np
 import scipy.sparse
 
+from decode_ray.compute.batching import Queued, finished
 from decode_ray.compute.device import Array, Device, device_of, to_host
 from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, kernel
 from decode_ray.config.physics import Sampling
@@ -44,7 +45,7 @@ def _add_squares(parts: Array, sums: Array) -> None:
             total[j] += part[j] * part[j]
 
 
-def welch(white: Array, segment: int) -> np.ndarray:
+def welch(white: Array, segment: int) -> Queued[np.ndarray]:
     """(2, segment/2 + 1): segments that overlap by half, with no detrending. Unit white noise gives 1."""
     device = device_of(white)
     count = 2 * white.shape[1] // segment - 1
@@ -56,7 +57,10 @@ def welch(white: Array, segment: int) -> np.ndarray:
             segments = buffer[: count - first]
             _cut_segments(len(segments), white[channel], first, _window(segment, device), segments)
             _add_squares(rows, device.fft.rfft(segments).view(np.float32), sums[channel])
-    return to_host(sums.sum(axis=1)).reshape(2, -1, 2).sum(axis=-1) / count
+    sums = sums.sum(axis=1)
+    del buffer, segments  # so that the batch's next row reuses them
+    yield
+    return to_host(sums).reshape(2, -1, 2).sum(axis=-1) / count
 
 
 def log_grid_hz(length: int, features: Features, sampling: Sampling) -> np.ndarray:
@@ -84,7 +88,7 @@ def on_log_grid(spectrum: np.ndarray, length: int, features: Features, sampling:
     return np.ascontiguousarray(grids.T, np.float32).reshape(*spectrum.shape[:-1], length)
 
 
-def relative_amplitude(signal: WhitenedSignal, snr: float, segment: int) -> float:
+def relative_amplitude(signal: WhitenedSignal, snr: float, segment: int) -> Queued[float]:
     """Eq. 8 at `snr`: the root of the highest ratio of the signal's Welch spectrum to the noise's.
 
     Welch's mean over segments is the periodogram smoothed by the window's power response, which is far cheaper.
@@ -94,7 +98,9 @@ def relative_amplitude(signal: WhitenedSignal, snr: float, segment: int) -> floa
     width = max(1, samples // segment // _SUB_BINS)
     power = xp.zeros((2, -(-bins // width) * width), np.float32)
     power[:, :bins] = signal.power
-    pooled = to_host(power.reshape(2, -1, width).sum(axis=-1)).astype(float)
+    power = power.reshape(2, -1, width).sum(axis=-1)
+    yield
+    pooled = to_host(power).astype(float)
     centres = (np.arange(pooled.shape[1]) * width + (width - 1) / 2) * segment / samples
     nearby = np.rint(centres).astype(int) + np.arange(-3, 4)[:, None]
     offsets = nearby - centres
@@ -120,8 +126,12 @@ def grid_length(column: str) -> int | None:
 
 
 def compute(white: Array, preprocessing: Preprocessing, columns: Sequence[str]) -> dict[str, np.ndarray]:
+    return finished(computing(white, preprocessing, columns))
+
+
+def computing(white: Array, preprocessing: Preprocessing, columns: Sequence[str]) -> Queued[dict[str, np.ndarray]]:
     features, sampling = preprocessing.features, preprocessing.sampling
-    spectrum = welch(white, features.welch_segment)
+    spectrum = yield from welch(white, features.welch_segment)
     lengths = {column: grid_length(column) for column in columns}
     return {name: on_log_grid(spectrum, n, features, sampling) if n else spectrum for name, n in lengths.items()}
 

@@ -3,6 +3,7 @@
 import functools
 import multiprocessing
 import os
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -72,7 +73,7 @@ def generate(bench: Bench) -> Iterator[Row]:
     else:
         baseline_ms, settled = 1e3 / _stock_rate_on_gpu(bench), np.searchsorted(done, rows // 5)
         steady_s = (written_at[-1] - written_at[settled]) / (rows - done[settled])
-        yield bench.row("a sample through generate, once running", 1e3 * steady_s, "ms", baseline_ms, "5×, toward 10×")
+        yield bench.row("a sample through generate, once running", 1e3 * steady_s, "ms", baseline_ms, "20×")
         yield bench.row(f"a sample of {rows}, with start-up and audit", 1e3 * run.seconds / rows, "ms", baseline_ms)
     yield bench.row("first shard", written_at[0] - run.started_at, "s", target="20 s")
 
@@ -107,7 +108,8 @@ def _make_rows(settings: Settings, device: str, counts: list[int]) -> list[tuple
     keep_freed_memory()  # as an actor does
     maker, made, marks = SampleMaker(settings.recipe, get_device(device)), 0, []
     for count in counts:
-        seconds = mean_seconds(lambda index: maker.row("test", index), range(made, made := made + count))
+        indices = range(made, made := made + count)
+        seconds = mean_seconds(lambda some: deque(maker.rows("test", some), maxlen=0), [indices]) / count
         marks.append((seconds, _memory_gb(device == "gpu"), peak_gb()))
     return marks
 
