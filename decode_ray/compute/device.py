@@ -25,6 +25,11 @@ class Device:
     def is_gpu(self) -> bool:
         return self.name == "gpu"
 
+    def keep_fourier_plans(self, count: int) -> None:
+        """In this thread. CuPy keeps 16, and making another waits for the card."""
+        if self.is_gpu:
+            self.xp.fft.config.get_plan_cache().set_size(count)
+
     def release(self) -> None:
         """Hand back the memory that is kept for reuse, so that other processes may have it."""
         release_freed_memory()

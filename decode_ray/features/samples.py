@@ -23,6 +23,7 @@ type Columns = dict[str, Any]
 type Made = tuple[Columns, list[dict[str, Any]]]  # a row, and the sources that were given up on the way to it
 
 _BATCH_SAMPLES, _MOST_BATCH_ROWS = 2**25, 32  # 16 rows of a year at 15 s, which hold up to 0.6 GB of a GPU's memory
+_FOURIER_PLANS = 32  # two for each rate at which a signal may be sampled
 
 
 def has_signal(index: int, recipe: Recipe) -> bool:
@@ -92,5 +93,7 @@ class SampleMaker(Injector):
 
     def rows(self, split: str, indices: Iterable[int]) -> Iterator[Made]:
         """The same as `row` gives for each, made `batch_rows` at a time."""
+        if self.batch_rows > 1:
+            self.device.keep_fourier_plans(_FOURIER_PLANS)
         for batch in itertools.batched(indices, self.batch_rows):
             yield from together(self._making(split, index) for index in batch)

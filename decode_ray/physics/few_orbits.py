@@ -15,10 +15,10 @@ from decode_ray.physics.inclination import last_orbit
 from decode_ray.physics.strain.forms import check_shrinks
 
 _OffGrid = few.utils.exceptions.TrajectoryOffGridException
-_NO_SPIN = 1e-5
-_NEARLY_POLAR = 0.01
-_POLAR_NODES = np.array([-0.01, 0.01, 0.03, 0.05])  # a more retrograde orbit may have plunged where this one has not
-_POLAR_FIT = np.linalg.inv(np.vander(_POLAR_NODES))
+NO_SPIN = 1e-5
+POLAR, NEARLY_POLAR = 1e-5, 0.01  # in Y
+POLAR_NODES = np.array([-0.01, 0.01, 0.03, 0.05])  # a more retrograde orbit may have plunged where this one has not
+POLAR_FIT = np.linalg.inv(np.vander(POLAR_NODES))
 MOST_EVALUATIONS = 20_000  # about a second. Counted, not timed, so that every machine gives up on the same sources.
 
 
@@ -34,11 +34,11 @@ class MendedPN5(few.trajectory.ode.PN5):  # type: ignore[name-defined]
 
     def min_p(self, e: float, x: float, a: float, separatrix_buffer: float | None = None) -> float:
         """FEW cannot bracket the separatrix of an orbit that is polar to within rounding, unless it is exactly so."""
-        return float(super().min_p(e, x if abs(x) > 1e-5 else 0.0, a if a > _NO_SPIN else 0.0, separatrix_buffer))
+        return float(super().min_p(e, x if abs(x) > POLAR else 0.0, a if a > NO_SPIN else 0.0, separatrix_buffer))
 
     def cache_values_and_check_bounds(self, y: np.ndarray) -> bool:
         """Nor can it if there is next to no spin. The separatrix is then Schwarzschild's, and x is Y."""
-        if self.a > _NO_SPIN:
+        if self.a > NO_SPIN:
             return bool(super().cache_values_and_check_bounds(y))
         self.xI_cache, self.p_sep_cache = y[2], 6 + 2 * y[1]
         return bool(y[1] >= 0 and y[0] > self.p_sep_cache)
@@ -53,11 +53,11 @@ class MendedPN5(few.trajectory.ode.PN5):  # type: ignore[name-defined]
         if self.evaluations > MOST_EVALUATIONS:
             raise RuntimeError("the integrator stalls")
         evaluate = super().__call__
-        if not abs(y[2]) < _NEARLY_POLAR:
+        if not abs(y[2]) < NEARLY_POLAR:
             return evaluate(y, out, **kwargs)
-        around = [evaluate(np.array([y[0], y[1], node])) for node in _POLAR_NODES]
+        around = [evaluate(np.array([y[0], y[1], node])) for node in POLAR_NODES]
         out = np.empty(6) if out is None else out
-        out[:] = y[2] ** np.arange(3, -1, -1) @ _POLAR_FIT @ around
+        out[:] = y[2] ** np.arange(3, -1, -1) @ POLAR_FIT @ around
         return out
 
 

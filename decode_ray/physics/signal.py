@@ -95,9 +95,8 @@ class Signal:
         spectrum = device.fft.rfft(self.tapered().values, overwrite_x=True)[:, :bins]
         spectrum = spectrum * whitening_gain(sampling, instrument, device)[: spectrum.shape[1]]
         power = (spectrum.real**2 + spectrum.imag**2) * np.float32(2 / sampling.samples)
-        unit, total = self.unit * self.decimation / NOISE_UNIT, power.sum(dtype=np.float64)
-        yield
-        snr = math.sqrt(total) * unit
+        unit = self.unit * self.decimation / NOISE_UNIT
+        snr = math.sqrt((yield device.xp.asarray(power.sum(dtype=np.float64)))) * unit
         if not 0 < snr < math.inf:
             raise SourceError(f"this source's signal is not usable: its SNR is {snr}")
         return WhitenedSignal(spectrum, power, snr, unit, sampling, self.decimation)

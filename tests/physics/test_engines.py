@@ -158,6 +158,7 @@ def test_a_source_without_an_orbit_is_given_up(short_engines, monkeypatch):
     for engine in short_engines:
         with pytest.raises(SourceError, match="last stable orbit"):
             engine(PLAIN.changed({"p0": 3}))
-    monkeypatch.setattr("decode_ray.physics.few_orbits.MOST_EVALUATIONS", 20)
-    with pytest.raises(SourceError, match="stalls"):
-        short_engines[0](PLAIN)
+    for module, engine in zip(("kludge_trajectory", "few_orbits"), short_engines, strict=True):
+        monkeypatch.setattr(f"decode_ray.physics.{module}.MOST_EVALUATIONS", 10)
+        with pytest.raises(SourceError, match="stalls"):
+            engine(PLAIN)

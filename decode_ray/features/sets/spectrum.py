@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from decode_ray.compute.batching import Queued, finished
-from decode_ray.compute.device import Array, Device, device_of, to_host
+from decode_ray.compute.device import Array, Device, device_of
 from decode_ray.compute.kernels import LANE, LANES, ROW, ROWS, at, kernel
 from decode_ray.config.physics import Sampling
 from decode_ray.config.settings import Features, GridLength, Preprocessing
@@ -57,10 +57,8 @@ def welch(white: Array, segment: int) -> Queued[np.ndarray]:
             segments = buffer[: count - first]
             _cut_segments(len(segments), white[channel], first, _window(segment, device), segments)
             _add_squares(rows, device.fft.rfft(segments).view(np.float32), sums[channel])
-    sums = sums.sum(axis=1)
     del buffer, segments  # so that the batch's next row reuses them
-    yield
-    return to_host(sums).reshape(2, -1, 2).sum(axis=-1) / count
+    return (yield sums.sum(axis=1)).reshape(2, -1, 2).sum(axis=-1) / count
 
 
 def log_grid_hz(length: int, features: Features, sampling: Sampling) -> np.ndarray:
@@ -98,9 +96,7 @@ def relative_amplitude(signal: WhitenedSignal, snr: float, segment: int) -> Queu
     width = max(1, samples // segment // _SUB_BINS)
     power = xp.zeros((2, -(-bins // width) * width), np.float32)
     power[:, :bins] = signal.power
-    power = power.reshape(2, -1, width).sum(axis=-1)
-    yield
-    pooled = to_host(power).astype(float)
+    pooled = (yield power.reshape(2, -1, width).sum(axis=-1)).astype(float)
     centres = (np.arange(pooled.shape[1]) * width + (width - 1) / 2) * segment / samples
     nearby = np.rint(centres).astype(int) + np.arange(-3, 4)[:, None]
     offsets = nearby - centres

@@ -9,7 +9,6 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.integrate import DOP853
 
 from decode_ray.compute.caching import scalar
 from decode_ray.config.physics import YEAR_S
@@ -19,10 +18,8 @@ from decode_ray.physics.kerr.coordinates import MOST_ECCENTRICITY, MOST_SPIN, PL
 from decode_ray.physics.kerr.fluxes import Series, constants_rates, shape_rates
 from decode_ray.physics.kerr.geodesics import geodesic, motion, separatrix
 from decode_ray.physics.kerr.tables import Tables, load_tables
+from decode_ray.physics.runge_kutta import STAGES, advance, take_step, within_step
 
-# Dormand and Prince's method of order 8. Stage 12 is the step's end, and the last three are for the dense output.
-_STAGES = np.vstack([np.pad(np.vstack([DOP853.A, DOP853.B]), ((0, 0), (0, 4))), DOP853.A_EXTRA])
-_DENSE = np.ascontiguousarray(DOP853.D)
 _STEP, _FAR = 0.5, 2.5  # far from the separatrix, a step changes a round orbit's p by _STEP / (1 + _FAR) of itself
 _MOST_STEPS = 240
 _ROUNDEST = 1e-5  # a rounder orbit takes its rates from this one, since d(ln e)/dt loses digits as 1/e²
@@ -37,7 +34,8 @@ def plunge_p(a: float, e: float, x: float) -> float:
 
 
 @scalar
-def _slope(series: Series, a: float, state: np.ndarray, out: np.ndarray) -> None:
+def _slope(terms: tuple[Series, float], state: np.ndarray, out: np.ndarray) -> None:
+    series, a = terms
     p, e, x = state[_P], max(state[_E], _ROUNDEST), min(max(state[_X], -1.0), 1.0)
     last, orbit = separatrix(a, e, x), geodesic(a, p, e, x)
     means = motion(orbit)
@@ -49,21 +47,11 @@ def _slope(series: Series, a: float, state: np.ndarray, out: np.ndarray) -> None
 
 
 @scalar
-def _within_step(dense: np.ndarray, place: int, share: float) -> tuple[float, float]:
-    """One component of the state part of the way through a step, and its derivative."""
-    value, slope = dense[7, place], 0.0
-    for term in range(6, -1, -1):
-        factor, sign = (1 - share, -1.0) if term % 2 else (share, 1.0)
-        value, slope = dense[term, place] + factor * value, sign * value + factor * slope
-    return value, slope
-
-
-@scalar
 def _share_at(dense: np.ndarray, time: float) -> float:
     """How far through a step this time is, by Newton's method."""
     share = (time - dense[0, _TIME]) / dense[1, _TIME]
     for _ in range(20):
-        value, slope = _within_step(dense, _TIME, share)
+        value, slope = within_step(dense, _TIME, share)
         share -= (value - time) / slope
         if abs(value - time) <= 1e-9 * abs(slope):
             break
@@ -72,7 +60,7 @@ def _share_at(dense: np.ndarray, time: float) -> float:
 
 @scalar
 def _outcome(dense: np.ndarray, a: float, share: float, forwards: bool) -> int:
-    p, e, x = _within_step(dense, _P, share)[0], _within_step(dense, _E, share)[0], _within_step(dense, _X, share)[0]
+    p, e, x = within_step(dense, _P, share)[0], within_step(dense, _E, share)[0], within_step(dense, _X, share)[0]
     if e > MOST_ECCENTRICITY + 1e-9:
         return _TOO_ECCENTRIC
     return _PLUNGES if forwards and p < plunge_p(a, e, min(max(x, -1.0), 1.0)) else _LASTS
@@ -81,28 +69,13 @@ def _outcome(dense: np.ndarray, a: float, share: float, forwards: bool) -> int:
 @scalar
 def _integrate(series: Series, a: float, state: np.ndarray, span: float) -> tuple[np.ndarray, float, int]:
     """Each step's dense output, how much of the last step is used, and why the integration ends there."""
-    steps, stages, trial = np.empty((_MOST_STEPS, 8, _SIZE)), np.zeros((16, _SIZE)), np.empty(_SIZE)
-    size = math.copysign(_STEP, span)
-    _slope(series, a, state, stages[0])
+    steps, stages = np.empty((_MOST_STEPS, 8, _SIZE)), np.zeros((STAGES, _SIZE))
+    terms, size = (series, a), math.copysign(_STEP, span)
+    _slope(terms, state, stages[0])
     for step in range(_MOST_STEPS):
         dense = steps[step]
-        for stage in range(1, 16):
-            for place in range(_SIZE):
-                rise = 0.0
-                for earlier in range(stage):
-                    rise += size * _STAGES[stage, earlier] * stages[earlier, place]
-                trial[place] = state[place] + rise
-                if stage == 12:
-                    dense[1, place] = rise
-            _slope(series, a, trial, stages[stage])
-        for place in range(_SIZE):
-            first, last, rise = size * stages[0, place], size * stages[12, place], dense[1, place]
-            dense[0, place], dense[2, place], dense[3, place] = state[place], first - rise, 2 * rise - first - last
-            for term in range(4):
-                dense[4 + term, place] = 0.0
-                for stage in range(16):
-                    dense[4 + term, place] += size * _DENSE[term, stage] * stages[stage, place]
-            state[place], stages[0, place] = state[place] + rise, stages[12, place]
+        take_step(_slope, terms, state, stages, size, dense)
+        advance(state, stages, dense)
         if not (dense[1, _TIME] * size > 0 and math.isfinite(dense[7, _P])):
             break
         is_over = abs(state[_TIME]) >= abs(span)
@@ -127,7 +100,7 @@ def _at_progress(steps: np.ndarray, progress: np.ndarray) -> np.ndarray:
     for i in range(len(progress)):
         step = min(int(progress[i]), len(steps) - 1)
         for place in range(_SIZE):
-            states[place, i] = _within_step(steps[step], place, progress[i] - step)[0]
+            states[place, i] = within_step(steps[step], place, progress[i] - step)[0]
     return states
 
 
@@ -139,9 +112,9 @@ def _at_times(steps: np.ndarray, times: np.ndarray, end: float, first: int, stop
         inside = min(max(times[i], min(end, 0.0)), max(end, 0.0))
         dense = steps[np.searchsorted(starts, abs(inside), side="right") - 1]
         share = _share_at(dense, inside)
-        reached, pace = _within_step(dense, _TIME, share)
+        reached, pace = within_step(dense, _TIME, share)
         for place in range(first, stop):
-            value, slope = _within_step(dense, place, share)
+            value, slope = within_step(dense, place, share)
             values[place - first, i] = value + slope * (times[i] - reached) / pace
     return values
 
@@ -238,6 +211,6 @@ def evolve(
     steps, share, outcome = _integrate(series, spin, np.array([p, e, x, 0, 0, 0, 0]), duration_s / unit_s)
     if outcome == _FAILS:
         raise SourceError(f"the kerr waveform's fluxes do not carry the orbit p = {p:g}, e = {e:g}, x = {x:g} on")
-    end_s = duration_s if outcome == _LASTS else _within_step(steps[-1], _TIME, share)[0] * unit_s
+    end_s = duration_s if outcome == _LASTS else within_step(steps[-1], _TIME, share)[0] * unit_s
     ending = outcome == _PLUNGES, outcome == _TOO_ECCENTRIC
     return Trajectory(end_s, *ending, len(steps) - 1 + share, steps, unit_s, mass_ratio)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import PPoly
 
-from decode_ray.config.physics import YEAR_S, Plunge, Simulation, Source
+from decode_ray.config.physics import Plunge, Simulation, Source
 from decode_ray.physics.constants import GPC_S, SUN_MASS_S
 from decode_ray.physics.few_import import few
-from decode_ray.physics.few_orbits import MOST_EVALUATIONS, MendedPN5, followed_back, integrating
-from decode_ray.physics.strain.forms import Inspiral, OrbitState, check_shrinks, harmonic_count
+from decode_ray.physics.few_orbits import MOST_EVALUATIONS, MendedPN5, followed_back
+from decode_ray.physics.kludge_trajectory import kludge_trajectory
+from decode_ray.physics.strain.forms import Inspiral, OrbitState, harmonic_count
 from decode_ray.physics.strain.singularities import regular
 from decode_ray.physics.waveforms import Orbit
 
@@ -32,25 +33,11 @@ def aak_inspiral(source: Source, duration_s: float) -> Inspiral:
     source = regular(source)
     total_msun = source.mass_msun + source.compact_mass_msun
     reduced_msun = source.mass_msun * source.compact_mass_msun / total_msun
-    integrator = _integrator()
-    with integrating(integrator):
-        innermost = integrator.func.min_p(source.e0, source.y0, source.spin) + 1e-3
-        if source.p0 < innermost:
-            raise ValueError(f"p0 = {source.p0:g} is inside the last stable orbit, {innermost:.3f}")
-        start = np.array([source.p0, source.e0, source.y0, 0, 0, 0], float)
-        masses = source.mass_msun, source.compact_mass_msun
-        integrator.run_inspiral(*masses, source.spin, start, np.zeros(1), T=duration_s / YEAR_S)
-        knots_s, dense = integrator.integrator_t_cache.copy(), integrator.integrator_spline_coeff
-        if len(knots_s) < 2 or not np.isfinite(dense).all():
-            raise ValueError("its orbit is not finite")
-    check_shrinks(integrator.trajectory[:, 1])
-
-    powers = (dense @ _DENSE_TO_POWERS).transpose(2, 0, 1) / (np.diff(knots_s) ** np.arange(7, -1, -1)[:, None])[
-        ..., None
-    ]
-    powers[..., 3:] *= total_msun / reduced_msun
+    steps, edges_s, end_s, plunges = kludge_trajectory(source, duration_s)
+    widths = np.diff(edges_s) ** np.arange(7, -1, -1)[:, None]
+    powers = (steps.mT @ _DENSE_TO_POWERS).transpose(2, 0, 1) / widths[..., None]
     powers[-1, :, 3:] += source.phi_phi0, source.phi_theta0, source.phi_r0
-    orbit = PPoly(powers, knots_s)
+    orbit = PPoly(powers, edges_s)
     orbit_rates = orbit.derivative()
 
     def angles(azimuthal: np.ndarray, polar: np.ndarray, radial: np.ndarray) -> np.ndarray:
@@ -63,8 +50,7 @@ def aak_inspiral(source: Source, duration_s: float) -> Inspiral:
         amplitude = scale * np.abs(rates[3] * total_msun * SUN_MASS_S) ** (2 / 3)
         return OrbitState(values[1], np.clip(values[2], -1, 1), amplitude, angles(*values[3:]), angles(*rates[3:]))
 
-    end_s = integrator.trajectory[-1, 0]
-    return Inspiral(np.append(knots_s[:-1], end_s), state, harmonic_count(source), end_s < duration_s * (1 - 1e-9))
+    return Inspiral(np.append(edges_s[:-1], end_s), state, harmonic_count(source), plunges)
 
 
 def waveform(source: Source, duration_s: float, simulation: Simulation) -> Inspiral:
