@@ -15,7 +15,7 @@ from decode_ray.features.inspirals.combs import Track, with_combs
 from decode_ray.features.inspirals.curves import Curve, smooth_path
 from decode_ray.features.inspirals.exposure import Exposure
 from decode_ray.features.inspirals.following import Follower, Stage
-from decode_ray.features.inspirals.seeds import DRIFT, FREQUENCY, LOG_ODDS, STEP, TIME, Seeder
+from decode_ray.features.inspirals.seeds import DRIFT, FREQUENCY, LOG_PRIOR, MERIT, PRIOR_SHARE, STEP, TIME, Seeder
 from decode_ray.features.inspirals.spectrograms import Spectrograms
 from decode_ray.features.inspirals.subtraction import Heterodyne
 from decode_ray.features.inspirals.templates import choose_templates
@@ -23,7 +23,7 @@ from decode_ray.features.inspirals.templates import choose_templates
 LEAST_EVIDENCE = -3.0  # a year of noise has a few such tracks
 
 # What a year costs at a depth of 1: templates, seeds in noise, and tracks at the second and the last stage.
-_TEMPLATES, _SEEDS, _SECOND, _LAST = 2.5e8, 9e4, 3000, 30
+_TEMPLATES, _SEEDS, _SECOND, _LAST = 2.5e8, 6.4e4, 2200, 48
 _FAINT = 250  # further tracks, beside which a comb is looked for
 _FIRST_STAGE = Stage(particles=16, patience=3, both_ways=False, enough=30)
 _SECOND_STAGE = Stage(particles=64, patience=5, both_ways=True, enough=40)
@@ -73,9 +73,10 @@ class _Round:
         self._follow = Follower(search.spectrograms, planes, search.spectrograms.exposures(exposure))
         seeds = search.seeder(planes, exposure, _FAST_STEP_S if fast_only else math.inf)
         self._is_crowded = len(seeds) > (most := math.ceil(1.5 * _SEEDS * search.effort))
-        seeds = seeds[np.sort(np.argsort(-seeds[:, LOG_ODDS], kind="stable")[:most])]
+        seeds = seeds[np.sort(np.argsort(-seeds[:, MERIT], kind="stable")[:most])]
         evidence = self._follow(seeds, _FIRST_STAGE)[0]
-        order = np.argsort(-evidence, kind="stable")[: math.ceil(10 * _SECOND * search.effort)]
+        merits = evidence - (1 - PRIOR_SHARE) * seeds[:, LOG_PRIOR]
+        order = np.argsort(-merits, kind="stable")[: math.ceil(10 * _SECOND * search.effort)]
         self._seeds, self._first = seeds[order], evidence[order]  # best first
         self._second = np.full(len(order), np.nan)
         self._open, self._explained = np.ones(len(order), bool), np.zeros(len(order), bool)
@@ -85,8 +86,8 @@ class _Round:
     def _next(self) -> np.ndarray:
         """The best seeds that no track accounts for. Clear ones go first, and spare the second stage their copies."""
         best = np.flatnonzero(self._open)[: math.ceil(_SECOND * self._effort)]
-        if len(best) and self._first[best[0]] > _CLEAR_EVIDENCE:
-            best = best[: 10 * _BATCH]
+        if (is_clear := self._first[best] > _CLEAR_EVIDENCE).any():
+            best = best[np.argsort(~is_clear, kind="stable")[: 10 * _BATCH]]
         if len(fresh := best[np.isnan(self._second[best])]) > len(best) // 20:
             self._second[fresh] = self._follow(self._seeds[fresh], _SECOND_STAGE)[0]
         best = best[~np.isnan(self._second[best])]

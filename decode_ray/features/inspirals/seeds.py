@@ -16,8 +16,11 @@ from decode_ray.features.inspirals.spectrograms import Spectrogram, Spectrograms
 from decode_ray.features.tracks.chirplets import BINS_PER_FRAME_BIN, MEAN_POWER, POWER, TILE, WORK_SIZE, tile_power
 
 # A seed's row: its time, frequency, drift and curvature in SI units, the curvature's spread, its time step, the
-# logarithm of its prior probability, and that of its odds.
-TIME, FREQUENCY, DRIFT, CURVATURE, SPREAD, STEP, LOG_PRIOR, LOG_ODDS = range(8)
+# logarithm of its prior probability, and its merit, by which seeds are chosen.
+TIME, FREQUENCY, DRIFT, CURVATURE, SPREAD, STEP, LOG_PRIOR, MERIT = range(8)
+# The share of the log prior that counts in a merit. One seed on a track is enough, and with the whole prior common
+# tracks would get dozens each, and rare ones none.
+PRIOR_SHARE = 0.5
 
 _SIGNAL_POWER = 2.5  # of a marginal track in one segment of one channel, over that of noise
 _GAIN = _SIGNAL_POWER / (1 + _SIGNAL_POWER)
@@ -105,7 +108,7 @@ def _bend(seeds: np.ndarray) -> np.ndarray:
 
 
 class Seeder:
-    """Its threshold on the odds lets noise give about `per_year` seeds."""
+    """Its threshold on the merit lets noise give about `per_year` seeds."""
 
     def __init__(self, spectrograms: Spectrograms, per_year: float) -> None:
         self._spectrograms, self._cells = spectrograms, [_cells(one) for one in spectrograms.each]
@@ -116,16 +119,16 @@ class Seeder:
             for one, cells in zip(spectrograms.each, self._cells, strict=True)
         )
 
-        def powers(log_odds: float, log_prior: np.ndarray) -> np.ndarray:
-            return ((log_odds - log_prior) / _GAIN).clip(0, _HIGHEST_THRESHOLD)
+        def powers(merit: float, log_prior: np.ndarray) -> np.ndarray:
+            return ((merit - PRIOR_SHARE * log_prior) / _GAIN).clip(0, _HIGHEST_THRESHOLD)
 
-        def surplus(log_odds: float) -> float:
-            power = powers(log_odds, levels[1:])
+        def surplus(merit: float) -> float:
+            power = powers(merit, levels[1:])
             return float(templates @ ((1 + power) * np.exp(-power))) - expected
 
-        log_odds = brentq(surplus, -90, 30) if surplus(-90) > 0 > surplus(30) else 30 * np.sign(surplus(30))
+        merit = brentq(surplus, -90, 30) if surplus(-90) > 0 > surplus(30) else 30 * np.sign(surplus(30))
         self._thresholds = [
-            spectrograms.device.xp.asarray((8 * MEAN_POWER * powers(log_odds, cells.log_prior)).astype(np.float32))
+            spectrograms.device.xp.asarray((8 * MEAN_POWER * powers(merit, cells.log_prior)).astype(np.float32))
             for cells in self._cells
         ]
 
@@ -156,18 +159,18 @@ class Seeder:
                 spread / step_s**3,
                 np.full(len(step), step_s),
                 cells.log_prior[cell],
-                cells.log_prior[cell] + _GAIN * power / shares[step] * 2 / MEAN_POWER,
+                PRIOR_SHARE * cells.log_prior[cell] + _GAIN * power / shares[step] * 2 / MEAN_POWER,
             ]
         )
         is_straight = cells.chirp[cell] >= templates.fitted
         seeds[is_straight] = _bend(seeds[is_straight])
         # One peak passes in neighbouring chirps too. Of those at one frequency, the best is enough.
         keys = ((step * (bins.max(initial=0) + 1) + bins // 4) * 64 + (drift.astype(int) + 2) // 2).astype(np.int64)
-        order = np.lexsort([-seeds[:, LOG_ODDS], keys])
+        order = np.lexsort([-seeds[:, MERIT], keys])
         return seeds[order[np.diff(keys[order], prepend=-1) > 0]]
 
     def __call__(self, planes: Array, exposure: Exposure, longest_step_s: float = math.inf) -> np.ndarray:
         """A row for each seed, in an order that keeps neighbours together."""
         numbers = [k for k, one in enumerate(self._spectrograms.each) if one.time_step_s < longest_step_s]
         parts = in_parallel(lambda k: self._of_resolution(planes, exposure, k), numbers, self._spectrograms.device)
-        return np.concatenate([np.empty((0, LOG_ODDS + 1)), *parts])
+        return np.concatenate([np.empty((0, MERIT + 1)), *parts])
