@@ -85,11 +85,11 @@ def test_noise_has_no_slow_comb():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("period_s", "width_s"), [(DAY_S, 600), (3e3, 60)])
-def test_an_instruments_periodic_pulses_are_no_emri(period_s, width_s):
+@pytest.mark.parametrize(("period_s", "width_s", "snr"), [(DAY_S, 600, 30), (3e3, 60, 30), (DAY_S, 600, 200)])
+def test_an_instruments_periodic_pulses_are_no_emri(period_s, width_s, snr):
     late = (TIMES_S % period_s - period_s / 2) / width_s
     pulses = np.outer([1, 0.5], late * np.exp(-(late**2) / 2))
-    white = noise(9) + (30 * pulses / np.linalg.norm(pulses)).astype(np.float32)
+    white = noise(9) + (snr * pulses / np.linalg.norm(pulses)).astype(np.float32)
     findings = [finding for finding in search_inspirals(white, SAMPLING, depth=0.25) if finding.statistic > 5]
     assert {finding.kind for finding in findings} == {Kind.INSTRUMENTAL_LINE}
 

@@ -15,6 +15,7 @@ from decode_ray.features.inspirals.curves import Curve
 from decode_ray.features.inspirals.grouping import Group, group_tracks
 from decode_ray.features.inspirals.hierarchy import find_tracks
 from decode_ray.features.inspirals.kinds import Kind, kind_of
+from decode_ray.features.inspirals.periodic import are_harmonics, fundamental_hz
 from decode_ray.features.inspirals.plunges import Plunge
 
 CHANNEL_NAMES = (
@@ -91,8 +92,11 @@ def empty_features(statistic: float = NOTHING) -> np.ndarray:
     return features
 
 
-def _source(group: Group) -> Finding:
-    """A further track counts where it is likelier to be a harmonic than noise."""
+def _source(group: Group, periodic_hz: float | None) -> Finding:
+    """A further track counts where it is likelier to be a harmonic than noise.
+
+    `periodic_hz` is the fundamental of the instrument's periodic disturbance, if the record has one.
+    """
     best = max(group.curves, key=lambda curve: curve.evidence + curve.comb_evidence)
     shares = [
         curve.evidence + (curve is not best) * min(max(odds, 0), 3)
@@ -106,7 +110,8 @@ def _source(group: Group) -> Finding:
     tracks = tuple(sorted(kept, key=lambda curve: -curve.snr))
     statistic = float(max(sum(kept.values()), best.evidence + best.comb_evidence))
     with_sisters = sorted([*tracks, *(one for track in tracks for one in track.sisters)], key=lambda curve: -curve.snr)
-    return Finding(*kind_of(tracks), statistic, tuple(with_sisters), group.plunge)
+    kinds = (Kind.INSTRUMENTAL_LINE, ()) if periodic_hz and are_harmonics(tracks, periodic_hz) else kind_of(tracks)
+    return Finding(*kinds, statistic, tuple(with_sisters), group.plunge)
 
 
 def search_inspirals(
@@ -135,7 +140,8 @@ def search_inspirals(
         for line in lines
     ]
     groups = group_tracks(curves, np.array(parse_bank(bank).plunges), sampling.duration_s)
-    return sorted(map(_source, groups), key=lambda source: -source.statistic)
+    periodic_hz = fundamental_hz(curves)
+    return sorted((_source(group, periodic_hz) for group in groups), key=lambda source: -source.statistic)
 
 
 def best_features(sources: Sequence[Finding]) -> np.ndarray:

@@ -1,0 +1,44 @@
+"""A periodic disturbance of the instrument. Its harmonics are whole multiples of one frequency, as no orbit's are."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from decode_ray.features.inspirals.curves import Curve
+from decode_ray.features.inspirals.kinds import CERTAIN_EVIDENCE, is_steady, is_sure_tone
+
+_FEWEST_TONES = 4
+# In bins, which are the inverse of a track's duration: how far a tone, and any other track, may be from a multiple;
+# how far such a track may rise; and how far apart the multiples must be for that to mean anything.
+_TONE_BINS, _TRACK_BINS, _RISE_BINS, _FEWEST_BINS = 0.4, 1.5, 6.0, 15.0
+
+
+def _middle_hz(curve: Curve) -> float:
+    return float(curve.spline(curve.times_s).mean())
+
+
+def fundamental_hz(curves: Sequence[Curve]) -> float | None:
+    """The frequency of which most tones are multiples, if several are and one of them is surely a tone."""
+    tones = [curve for curve in curves if curve.is_tone and curve.evidence > CERTAIN_EVIDENCE and is_steady(curve)]
+    if len(tones) < _FEWEST_TONES:
+        return None
+    tones_hz, durations_s, are_sure = np.array([(_middle_hz(one), one.duration_s, is_sure_tone(one)) for one in tones]).T
+    gaps_hz = np.diff(np.sort(tones_hz))
+    gaps_hz = gaps_hz[gaps_hz * durations_s.max() > _FEWEST_BINS]
+    # A sure tone, divided by the number of gaps in it, gives the spacing far more exactly than a gap does.
+    sure_hz = tones_hz[are_sure > 0, None]
+    tried_hz = np.unique(sure_hz / np.maximum(np.rint(sure_hz / gaps_hz), 1))[::-1, None]
+    are_multiples = abs(tones_hz - np.rint(tones_hz / tried_hz) * tried_hz) * durations_s < _TONE_BINS
+    counts = are_multiples.sum(axis=1)
+    return float(tried_hz[counts.argmax(), 0]) if counts.max(initial=0) >= max(_FEWEST_TONES, len(tones) / 2) else None
+
+
+def are_harmonics(tracks: Sequence[Curve], fundamental_hz: float) -> bool:
+    """Whether most of their power is in steady tracks at its multiples."""
+
+    def is_harmonic(track: Curve) -> bool:
+        spacing, number = fundamental_hz * track.duration_s, _middle_hz(track) / fundamental_hz
+        is_level = abs(track.drift_hz_s) * track.duration_s**2 < _RISE_BINS
+        return spacing > _FEWEST_BINS and is_level and abs(number - round(number)) * spacing < _TRACK_BINS
+
+    return sum(track.snr**2 * (1 if is_harmonic(track) else -1) for track in tracks) > 0
