@@ -19,7 +19,7 @@ NO_SPIN = 1e-5
 POLAR, NEARLY_POLAR = 1e-5, 0.01  # in Y
 POLAR_NODES = np.array([-0.01, 0.01, 0.03, 0.05])  # a more retrograde orbit may have plunged where this one has not
 POLAR_FIT = np.linalg.inv(np.vander(POLAR_NODES))
-MOST_EVALUATIONS = 20_000  # about a second. Counted, not timed, so that every machine gives up on the same sources.
+MOST_EVALUATIONS = 20_000  # Counted, not timed, so that every machine gives up on the same sources.
 
 
 class MendedPN5(few.trajectory.ode.PN5):  # type: ignore[name-defined]

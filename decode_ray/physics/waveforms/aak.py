@@ -26,6 +26,7 @@ _DENSE_TO_POWERS = np.array(
 
 @functools.cache
 def _integrator() -> Any:
+    """FEW's own, for its equations."""
     return few.trajectory.integrate.get_integrator(MendedPN5, buffer_length=200, max_iter=MOST_EVALUATIONS)
 
 
