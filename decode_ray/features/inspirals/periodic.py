@@ -7,7 +7,8 @@ import numpy as np
 from decode_ray.features.inspirals.curves import Curve
 from decode_ray.features.inspirals.kinds import CERTAIN_EVIDENCE, is_steady, is_sure_tone
 
-_FEWEST_TONES = 4
+_FEWEST_TONES, _MOST_TONES = 4, 24  # the latter are the loudest
+_NEARLY_ALL = 0.7  # of the most that any spacing fits. A fraction of the true one fits a few more by chance.
 # In bins, which are the inverse of a track's duration: how far a tone, and any other track, may be from a multiple;
 # how far such a track may rise; and how far apart the multiples must be for that to mean anything.
 _TONE_BINS, _TRACK_BINS, _RISE_BINS, _FEWEST_BINS = 0.4, 1.5, 6.0, 15.0
@@ -20,17 +21,20 @@ def _middle_hz(curve: Curve) -> float:
 def fundamental_hz(curves: Sequence[Curve]) -> float | None:
     """The frequency of which most tones are multiples, if several are and one of them is surely a tone."""
     tones = [curve for curve in curves if curve.is_tone and curve.evidence > CERTAIN_EVIDENCE and is_steady(curve)]
-    if len(tones) < _FEWEST_TONES:
+    if len(tones := sorted(tones, key=lambda tone: -tone.snr)[:_MOST_TONES]) < _FEWEST_TONES:
         return None
-    tones_hz, durations_s, are_sure = np.array([(_middle_hz(one), one.duration_s, is_sure_tone(one)) for one in tones]).T
-    gaps_hz = np.diff(np.sort(tones_hz))
+    tones_hz, durations_s, are_sure = np.array(
+        [(_middle_hz(one), one.duration_s, is_sure_tone(one)) for one in tones]
+    ).T
+    gaps_hz = np.subtract.outer(tones_hz, tones_hz).ravel()
     gaps_hz = gaps_hz[gaps_hz * durations_s.max() > _FEWEST_BINS]
     # A sure tone, divided by the number of gaps in it, gives the spacing far more exactly than a gap does.
     sure_hz = tones_hz[are_sure > 0, None]
-    tried_hz = np.unique(sure_hz / np.maximum(np.rint(sure_hz / gaps_hz), 1))[::-1, None]
+    tried_hz = np.unique(sure_hz / np.maximum(np.rint(sure_hz / gaps_hz), 1))[:, None]
     are_multiples = abs(tones_hz - np.rint(tones_hz / tried_hz) * tried_hz) * durations_s < _TONE_BINS
     counts = are_multiples.sum(axis=1)
-    return float(tried_hz[counts.argmax(), 0]) if counts.max(initial=0) >= max(_FEWEST_TONES, len(tones) / 2) else None
+    fitting_hz = tried_hz[counts >= max(_FEWEST_TONES, len(tones) / 2, _NEARLY_ALL * counts.max(initial=0))]
+    return float(fitting_hz.max()) if len(fitting_hz) else None
 
 
 def are_harmonics(tracks: Sequence[Curve], fundamental_hz: float) -> bool:

@@ -103,10 +103,12 @@ def peak_gb() -> float:
     return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
 
 
-def _make_rows(settings: Settings, device: str, counts: list[int]) -> list[tuple[float, float, float]]:
+def make_rows(
+    settings: Settings, device: str, counts: list[int], columns: list[str] | None = None
+) -> list[tuple[float, float, float]]:
     """After each count of further rows: their mean time, the memory now, and the process's peak."""
     keep_freed_memory()  # as an actor does
-    maker, made, marks = SampleMaker(settings.recipe, get_device(device)), 0, []
+    maker, made, marks = SampleMaker(settings.recipe, get_device(device), columns=columns), 0, []
     for count in counts:
         indices = range(made, made := made + count)
         seconds = mean_seconds(lambda some: deque(maker.rows("test", some), maxlen=0), [indices]) / count
@@ -116,7 +118,7 @@ def _make_rows(settings: Settings, device: str, counts: list[int]) -> list[tuple
 
 def actor(bench: Bench) -> Iterator[Row]:
     counts = [bench.size(500, 4), bench.size(9500, 8)]
-    early, late = alone(_make_rows, bench.settings(), bench.device, counts)
+    early, late = alone(make_rows, bench.settings(), bench.device, counts)
     work = f"an actor's memory after {sum(counts)} samples, against after {counts[0]}"
     yield bench.row(work, late[1], "GB", early[1], "2 GB" if bench.device == "gpu" else "1.5 GB")
 
@@ -124,14 +126,14 @@ def actor(bench: Bench) -> Iterator[Row]:
 def duration(bench: Bench) -> Iterator[Row]:
     for factor in (0.25, 1, 4):
         settings = bench.settings().changed({"sampling.duration_years": max(0.01, factor * bench.years)})
-        _, (seconds, _, most_gb) = alone(_make_rows, settings, bench.device, [4, bench.size(300, 8)])
+        _, (seconds, _, most_gb) = alone(make_rows, settings, bench.device, [4, bench.size(300, 8)])
         yield bench.row(f"a sample of {settings.sampling.duration_years:g} years", 1e3 * seconds, "ms", target="linear")
         yield bench.row(f"peak memory at {settings.sampling.duration_years:g} years", most_gb, "GB", target="linear")
 
 
 def features(bench: Bench) -> Iterator[Row]:
     counts = [4, bench.size(40 if bench.device == "cpu" else 200, 4)]
-    paper, tracks = (alone(_make_rows, bench.settings(preset), bench.device, counts)[1] for preset in ("paper", None))
+    paper, tracks = (alone(make_rows, bench.settings(preset), bench.device, counts)[1] for preset in ("paper", None))
     on_gpu = bench.device == "gpu"
     yield bench.row(
         "track features of a sample", 1e3 * (tracks[0] - paper[0]), "ms", target="10 ms" if on_gpu else "500 ms"

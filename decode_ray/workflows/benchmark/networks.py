@@ -8,16 +8,15 @@ from collections.abc import Callable, Iterator
 import torch
 
 import decode_ray
-from decode_ray.compute.memory import keep_freed_memory
-from decode_ray.config.settings import GRID_LENGTHS, Network, Settings, Training
+from decode_ray.config.settings import GRID_LENGTHS, Network, Training
 from decode_ray.detection.detector import score_in_batches
 from decode_ray.detection.loaders import Resident
 from decode_ray.detection.networks.tcn import TCN
 from decode_ray.detection.step import Step
 from decode_ray.detection.training import Progress, fit
-from decode_ray.features.samples import SampleMaker
 from decode_ray.storage.dataset import Dataset
-from decode_ray.workflows.benchmark.harness import CORES, Bench, Row, command, mean_seconds, processes
+from decode_ray.workflows.benchmark.generation import make_rows
+from decode_ray.workflows.benchmark.harness import CORES, Bench, Row, command, processes
 
 _COLUMN = "spectrum_2048"
 
@@ -104,13 +103,6 @@ def epoch(bench: Bench) -> Iterator[Row]:
     )
 
 
-def _generation_seconds(settings: Settings, indices: range) -> float:
-    keep_freed_memory()
-    maker = SampleMaker(settings.recipe, columns=[_COLUMN])
-    mean_seconds(lambda index: maker.row("test", index), range(4))
-    return mean_seconds(lambda index: maker.row("train", index), indices) * len(indices)
-
-
 def fresh(bench: Bench) -> Iterator[Row]:
     """`train` without a dataset, beside making an epoch's rows and then taking its steps, each on every core."""
     rows, recipe = bench.size(1536, 128), ["--config", "paper", "--seed", bench.seed, "--resources.audit_signals", 0]
@@ -118,8 +110,9 @@ def fresh(bench: Bench) -> Iterator[Row]:
     # Every epoch counts, the generators' start included, since they work ahead for later ones.
     through_train = statistics.mean(record["seconds"] for record in _trained(bench, "fresh", 3, *recipe, *counts))
     with processes(CORES) as pool:
-        parts = [range(rows + k * rows // CORES, rows + (k + 1) * rows // CORES) for k in range(CORES)]
-        generation = statistics.mean(pool.map(_generation_seconds, [bench.settings()] * CORES, parts))
+        settings = (bench.settings().changed({"seed": bench.seed + core}) for core in range(CORES))
+        parts = [pool.submit(make_rows, one, "cpu", [4, rows // CORES], [_COLUMN]) for one in settings]
+        generation = statistics.mean(part.result()[1][0] for part in parts) * rows / CORES
     steps = _bare_epoch_seconds(bench, Dataset.open(bench.scratch / "fresh/validation-data"), rows, 2)
     yield bench.row(f"making {rows} rows on {CORES} cores", generation, "s")
     work = f"an epoch of {rows} fresh rows, against making them and then the bare loop"
