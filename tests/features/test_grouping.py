@@ -51,6 +51,17 @@ def test_stellar_binaries_that_drift_alike_and_lines_at_low_frequencies_are_list
     assert [kind_of(group.curves)[0] for group in groups] == [Kind.STELLAR_BINARY] * 2 + [Kind.INSTRUMENTAL_LINE] * 3
 
 
+def test_an_unmodulated_line_is_a_harmonic_only_at_three_halves_of_a_modulated_one():
+    def kinds(ratio, is_first_a_tone):
+        first = Curve.steady(1.75e-5, 40, 800, is_first_a_tone, SAMPLING.duration_s)
+        second = Curve.steady(ratio * 1.75e-5, 18, 150, True, SAMPLING.duration_s)
+        return [kind_of(group.curves)[0] for group in grouped([first, second])]
+
+    assert kinds(1.503, False) == [Kind.EMRI]
+    assert kinds(1.6, False) == [Kind.GALACTIC_BINARY, Kind.INSTRUMENTAL_LINE]
+    assert kinds(1.503, True) == [Kind.INSTRUMENTAL_LINE] * 2
+
+
 def test_two_orbits_that_evolve_alike_have_lattices_of_their_own():
     orbits = [
         [binary(hz, mass)[0] for hz, mass in pair]

@@ -37,6 +37,7 @@ _LAST_SHARE = 0.1  # of a source's life
 _COMPARED = 12  # of a group's loudest tracks
 _HEAVY_HZ, _SLOW_RISE = 5.5e-4, 0.25  # of the loudest track around about 1e7 solar masses or more
 _WIDEST_GAP = 2.5  # between neighbouring steady harmonics, as a ratio of frequencies
+_OVERTONE_ERROR = 0.01  # in that ratio, from the precession and the antenna's modulation
 
 
 @dataclass
@@ -268,10 +269,20 @@ def _heavy_merged(groups: list[Group]) -> list[Group]:
     return kept
 
 
+def _is_overtone(tone: Curve, curves: Sequence[Curve]) -> bool:
+    """Whether it is 3/2 of a slow line in the sky, as on a circular orbit. One harmonic may show no modulation."""
+    return tone.frequency_hz < LOWEST_BINARY_HZ and any(
+        abs(tone.frequency_hz / one.frequency_hz / 1.5 - 1) < _OVERTONE_ERROR
+        for one in curves
+        if one.evidence > CERTAIN_EVIDENCE and not one.is_tone and one.frequency_hz > 0 and is_steady(one)
+    )
+
+
 def group_tracks(curves: Sequence[Curve], points: np.ndarray, duration_s: float) -> list[Group]:
     """`points` are the bank's `plunges`."""
-    tones = [Group([curve], [None]) for curve in curves if is_sure_tone(curve)]
-    curves = [curve for curve in curves if not is_sure_tone(curve)]
+    of_instrument = [curve for curve in curves if is_sure_tone(curve) and not _is_overtone(curve, curves)]
+    tones = [Group([curve], [None]) for curve in of_instrument]
+    curves = [curve for curve in curves if curve not in of_instrument]
     groups = [Group([curve], [plunge_of(curve, points)]) for curve in curves if not is_steady(curve)]
     groups = _merged(_merged(groups, duration_s), duration_s)  # a group is a surer match than its first track was
     groups, alone = [one for group in groups for part in _split(group) for one in _light_split(part)], []
