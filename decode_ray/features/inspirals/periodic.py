@@ -8,10 +8,11 @@ from decode_ray.features.inspirals.curves import Curve
 from decode_ray.features.inspirals.kinds import CERTAIN_EVIDENCE, is_steady, is_sure_tone
 
 _FEWEST_TONES, _MOST_TONES = 4, 24  # the latter are the loudest
-_NEARLY_ALL = 0.7  # of the most that any spacing fits. A fraction of the true one fits a few more by chance.
+_NEARLY_ALL = 0.7
 # In bins, which are the inverse of a track's duration: how far a tone, and any other track, may be from a multiple;
 # how far such a track may rise; and how far apart the multiples must be for that to mean anything.
 _TONE_BINS, _TRACK_BINS, _RISE_BINS, _FEWEST_BINS = 0.4, 1.5, 6.0, 15.0
+_STEP_BINS, _FEWEST_STEP_BINS = 0.3, 4.0  # the same for one step of a track, in the inverse of its length
 
 
 def _middle_hz(curve: Curve) -> float:
@@ -33,16 +34,25 @@ def fundamental_hz(curves: Sequence[Curve]) -> float | None:
     tried_hz = np.unique(sure_hz / np.maximum(np.rint(sure_hz / gaps_hz), 1))[:, None]
     are_multiples = abs(tones_hz - np.rint(tones_hz / tried_hz) * tried_hz) * durations_s < _TONE_BINS
     counts = are_multiples.sum(axis=1)
+    # A fraction of the true spacing fits a few more by chance, so the widest that fits nearly as many is taken.
     fitting_hz = tried_hz[counts >= max(_FEWEST_TONES, len(tones) / 2, _NEARLY_ALL * counts.max(initial=0))]
     return float(fitting_hz.max()) if len(fitting_hz) else None
 
 
+def _is_harmonic(track: Curve, fundamental_hz: float) -> bool:
+    spacing, number = fundamental_hz * track.duration_s, _middle_hz(track) / fundamental_hz
+    is_level = abs(track.drift_hz_s) * track.duration_s**2 < _RISE_BINS
+    return spacing > _FEWEST_BINS and is_level and abs(number - round(number)) * spacing < _TRACK_BINS
+
+
+def _has_strayed_onto_one(track: Curve, fundamental_hz: float) -> bool:
+    """Such a path has nearly all its power in the steps in which it runs along a harmonic."""
+    spacings, numbers = fundamental_hz * np.diff(track.edges_s), track.spline(track.times_s) / fundamental_hz
+    is_along = (spacings > _FEWEST_STEP_BINS) & (abs(numbers - np.rint(numbers)) * spacings < _STEP_BINS)
+    return bool(track.powers[is_along].sum() > _NEARLY_ALL * track.powers.clip(0).sum())
+
+
 def are_harmonics(tracks: Sequence[Curve], fundamental_hz: float) -> bool:
-    """Whether most of their power is in steady tracks at its multiples."""
-
-    def is_harmonic(track: Curve) -> bool:
-        spacing, number = fundamental_hz * track.duration_s, _middle_hz(track) / fundamental_hz
-        is_level = abs(track.drift_hz_s) * track.duration_s**2 < _RISE_BINS
-        return spacing > _FEWEST_BINS and is_level and abs(number - round(number)) * spacing < _TRACK_BINS
-
-    return sum(track.snr**2 * (1 if is_harmonic(track) else -1) for track in tracks) > 0
+    """Whether most of their power is at its multiples."""
+    are_own = [_is_harmonic(one, fundamental_hz) or _has_strayed_onto_one(one, fundamental_hz) for one in tracks]
+    return sum(track.snr**2 * (1 if is_own else -1) for track, is_own in zip(tracks, are_own, strict=True)) > 0
