@@ -43,7 +43,8 @@ class SampleMaker(Injector):
         self._columns = [name for name in self.columns or stored if name in stored or grid_length(name)]
         # The searches and the conditioning wait for the card at every step, so a batch would only cost them memory.
         is_batched = self.device.is_gpu and self.recipe.has_ideal_noise and self.recipe.features.sets == ("spectrum",)
-        self.batch_rows = min(max(is_batched * _BATCH_SAMPLES // self.recipe.sampling.samples, 1), _MOST_BATCH_ROWS)
+        fitting = min(max(_BATCH_SAMPLES // self.recipe.sampling.samples, 1), _MOST_BATCH_ROWS)
+        self.batch_rows = fitting if is_batched else 1
 
     def _in_ideal_noise(self, injection: Injection | None, rng: np.random.Generator) -> Queued[Columns]:
         """The features, and the source's columns. Whitened ideal noise is white, so it is drawn as such."""

@@ -159,6 +159,6 @@ def test_a_source_without_an_orbit_is_given_up(short_engines, monkeypatch):
         with pytest.raises(SourceError, match="last stable orbit"):
             engine(PLAIN.changed({"p0": 3}))
     for module, engine in zip(("kludge_trajectory", "few_orbits"), short_engines, strict=True):
-        monkeypatch.setattr(f"decode_ray.physics.{module}.MOST_EVALUATIONS", 10)
+        monkeypatch.setattr(f"decode_ray.physics.{module}.MOST_EVALUATIONS", 20)
         with pytest.raises(SourceError, match="stalls"):
             engine(PLAIN)

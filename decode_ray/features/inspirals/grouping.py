@@ -37,7 +37,7 @@ _LAST_SHARE = 0.1  # of a source's life
 _COMPARED = 12  # of a group's loudest tracks
 _HEAVY_HZ, _SLOW_RISE = 5.5e-4, 0.25  # of the loudest track around about 1e7 solar masses or more
 _WIDEST_GAP = 2.5  # between neighbouring steady harmonics, as a ratio of frequencies
-_OVERTONE_ERROR = 0.01  # in that ratio, from the precession and the antenna's modulation
+_OVERTONE_ERROR = 0.01  # as a share of the ratio 3/2, from the precession and the antenna's modulation
 
 
 @dataclass

@@ -3,7 +3,6 @@
 import functools
 import multiprocessing
 import os
-from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -110,8 +109,8 @@ def make_rows(
     keep_freed_memory()  # as an actor does
     maker, made, marks = SampleMaker(settings.recipe, get_device(device), columns=columns), 0, []
     for count in counts:
-        indices = range(made, made := made + count)
-        seconds = mean_seconds(lambda some: deque(maker.rows("test", some), maxlen=0), [indices]) / count
+        rows = maker.rows("test", range(made, made := made + count))
+        seconds = mean_seconds(next, [rows] * count)
         marks.append((seconds, _memory_gb(device == "gpu"), peak_gb()))
     return marks
 
