@@ -39,6 +39,7 @@ class Conditioned:
     fault: str | None  # why `white` is not white, steady and uncorrelated, if it is not
     runs: np.ndarray  # (runs, 2): the first sample and the stop of each stretch that is neither gap nor glitch
     units: np.ndarray  # of A and E: that constant is their inverse
+    uncut: np.ndarray | None = None  # for the inspiral search, if there are glitches: the record whitened with them
 
     def filtered(self, channels: np.ndarray) -> np.ndarray:
         """Any A and E in the record's unit, through the shelves, the gain and the weight.
@@ -142,6 +143,7 @@ def _with_inspirals(
         return replace(window, runs=(runs := gaps.usable(is_data)), weight=gaps.trust(runs, samples))
 
     uncut = with_runs(good).filtered(channels)
+    window = replace(window, uncut=uncut)
     if not (spared := bursts.of_inspirals(uncut, gaps.stretches(glitched), cadence_s)):
         return window
     glitched, is_fresh = glitched.copy(), np.zeros(samples, bool)

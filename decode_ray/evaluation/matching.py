@@ -31,8 +31,8 @@ def snr_on_track(signal: WhitenedSignal, times_s: np.ndarray, frequencies_hz: np
     inside = (at_s >= times_s[0]) & (at_s < times_s[-1])
     turns = np.cumsum(np.interp(at_s[inside], times_s, frequencies_hz) - low / duration_s) * step_s
     followed = series[:, inside] * np.exp(-2j * np.pi * (turns % 1).astype(np.float32))
-    length = max(1, round(_SEGMENT_S / step_s))
     if not followed.size:
         return 0.0
+    length = min(max(1, round(_SEGMENT_S / step_s)), followed.shape[1])
     sums = np.add.reduceat(followed, np.arange(0, followed.shape[1], length), axis=1).astype(complex)
     return math.sqrt(2 * float((abs(sums) ** 2).sum()) / length / signal.sampling.samples) * signal.unit

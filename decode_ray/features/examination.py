@@ -87,7 +87,8 @@ def features_of(window: Conditioned, preprocessing: Preprocessing, columns: Sequ
     if "inspirals" in columns:
         from decode_ray.features.sets import inspirals
 
-        findings = inspirals.search(device.xp.asarray(window.white), preprocessing, window.listed_lines, window.weight)
+        white = device.xp.asarray(window.white)
+        findings = inspirals.search(white, preprocessing, window.listed_lines, window.weight, window.uncut)
         features["inspirals"] = inspirals.best_features(findings)
     if "tracks" not in columns:
         return Examined(window, features, [], findings)

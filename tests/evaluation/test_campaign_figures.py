@@ -21,6 +21,9 @@ def test_a_track_holds_a_circular_sources_snr_only_along_its_harmonic():
     track_hz = make_waveform(source, simulation).state(times_s).rates.sum(axis=0) / np.pi
     assert snr_on_track(signal, times_s, track_hz) == pytest.approx(signal.snr, rel=0.02)
     assert snr_on_track(signal, times_s[:33], track_hz[:33]) < 0.85 * signal.snr
+    brief_s = times_s[32] + np.linspace(0, 5000, 9)  # a tenth of a segment
+    brief = snr_on_track(signal, brief_s, np.interp(brief_s, times_s, track_hz))
+    assert brief == pytest.approx(signal.snr * (5000 / times_s[-1]) ** 0.5, rel=0.35)
     for wrong_hz in (track_hz + 2e-4, 0 * track_hz + 1e-3, track_hz + 1):
         assert snr_on_track(signal, times_s, wrong_hz) < 0.05 * signal.snr
 

@@ -51,7 +51,7 @@ def test_stellar_binaries_that_drift_alike_and_lines_at_low_frequencies_are_list
     assert [kind_of(group.curves)[0] for group in groups] == [Kind.STELLAR_BINARY] * 2 + [Kind.INSTRUMENTAL_LINE] * 3
 
 
-def test_an_unmodulated_line_is_a_harmonic_only_at_three_halves_of_a_modulated_one():
+def test_an_unmodulated_line_is_a_harmonic_only_near_three_halves_of_another_and_no_exact_multiple():
     def kinds(ratio, is_first_a_tone):
         first = Curve.steady(1.75e-5, 40, 800, is_first_a_tone, SAMPLING.duration_s)
         second = Curve.steady(ratio * 1.75e-5, 18, 150, True, SAMPLING.duration_s)
@@ -59,7 +59,16 @@ def test_an_unmodulated_line_is_a_harmonic_only_at_three_halves_of_a_modulated_o
 
     assert kinds(1.503, False) == [Kind.EMRI]
     assert kinds(1.6, False) == [Kind.GALACTIC_BINARY, Kind.INSTRUMENTAL_LINE]
-    assert kinds(1.503, True) == [Kind.INSTRUMENTAL_LINE] * 2
+    assert kinds(1.505, True) == [Kind.EMRI]
+    assert kinds(1.5, True) == kinds(1.6, True) == [Kind.INSTRUMENTAL_LINE] * 2
+
+
+def test_two_tracks_that_run_side_by_side_in_four_steps_are_an_emri_only_if_those_last_months():
+    def kind(days):
+        scale = 80 / days
+        return kind_of([brief(0, days, hz * scale, 1.2 * hz * scale, 12, steps=4) for hz in (7e-5, 1e-4)])[0]
+
+    assert (kind(80), kind(8)) == (Kind.EMRI, Kind.MASSIVE_BINARY)
 
 
 def test_two_orbits_that_evolve_alike_have_lattices_of_their_own():

@@ -14,9 +14,10 @@ from decode_ray.features.inspirals.bank import parse_bank, shipped_bank
 from decode_ray.features.inspirals.curves import Curve
 from decode_ray.features.inspirals.grouping import Group, group_tracks
 from decode_ray.features.inspirals.hierarchy import find_tracks
-from decode_ray.features.inspirals.kinds import Kind, kind_of
+from decode_ray.features.inspirals.kinds import CERTAIN_EVIDENCE, Kind, kind_of
 from decode_ray.features.inspirals.periodic import are_harmonics, fundamental_hz
-from decode_ray.features.inspirals.plunges import Plunge
+from decode_ray.features.inspirals.plunges import Plunge, joint_plunge
+from decode_ray.features.inspirals.pulses import Train, harmonics_of, pulse_trains
 
 CHANNEL_NAMES = (
     "statistic",
@@ -114,6 +115,25 @@ def _source(group: Group, periodic_hz: float | None) -> Finding:
     return Finding(*kinds, statistic, tuple(with_sisters), group.plunge)
 
 
+def _with_train(sources: list[Finding], train: Train, uncut: np.ndarray, cadence_s: float) -> list[Finding]:
+    """The train is one more EMRI, unless that is listed already. It takes in what its last days passed for."""
+    own = [
+        source
+        for source in sources
+        if source.statistic > CERTAIN_EVIDENCE
+        and source.kind in (Kind.EMRI, Kind.MASSIVE_BINARY, Kind.BURST)
+        and any(train.may_lead_to(track.stop_s, float(track.spline(track.stop_s))) for track in source.tracks)
+    ]
+    if any(source.kind == Kind.EMRI for source in own):
+        return sources
+    tracks = harmonics_of(train, uncut, cadence_s) + [track for source in own for track in source.tracks]
+    tracks.sort(key=lambda track: -track.snr)
+    statistic = train.evidence + sum(source.statistic for source in own)
+    plunge = joint_plunge([train.plunge, *(source.plunge for source in own)])
+    found = Finding(Kind.EMRI, (Kind.MASSIVE_BINARY,), statistic, tuple(tracks), plunge)
+    return [found, *(source for source in sources if source not in own)]
+
+
 def search_inspirals(
     white: Array,
     sampling: Sampling,
@@ -121,6 +141,7 @@ def search_inspirals(
     depth: float = 1.0,
     lines: Sequence[Line] = (),
     weight: np.ndarray | None = None,
+    uncut: np.ndarray | None = None,
 ) -> list[Finding]:
     """Search a whitened record for inspirals, and list each source once, the most significant first.
 
@@ -133,6 +154,7 @@ def search_inspirals(
         depth: How much to spend, over the default.
         lines: The steady lines that the conditioning took out of the record, so that they are listed too.
         weight: For each sample, 1 where it is data, and 0 where it is noise that fills a gap.
+        uncut: The whitened record before glitches were cut out of it. It is searched for an eccentric orbit's pulses.
     """
     curves = find_tracks(white, sampling, bank := bank or shipped_bank(), depth, weight)
     curves += [
@@ -141,7 +163,11 @@ def search_inspirals(
     ]
     groups = group_tracks(curves, np.array(parse_bank(bank).plunges), sampling.duration_s)
     periodic_hz = fundamental_hz(curves)
-    return sorted((_source(group, periodic_hz) for group in groups), key=lambda source: -source.statistic)
+    sources = [_source(group, periodic_hz) for group in groups]
+    if uncut is not None:
+        for train in pulse_trains(uncut, sampling.cadence_s):
+            sources = _with_train(sources, train, uncut, sampling.cadence_s)
+    return sorted(sources, key=lambda source: -source.statistic)
 
 
 def best_features(sources: Sequence[Finding]) -> np.ndarray:

@@ -93,6 +93,11 @@ class Curve:
         """At the start."""
         return float(self.spline(self.start_s))
 
+    @functools.cached_property
+    def middle_hz(self) -> float:
+        """The mean over its steps."""
+        return float(self.spline(self.times_s).mean())
+
     @property
     def drift_hz_s(self) -> float:
         """The mean from start to stop."""

@@ -38,6 +38,7 @@ _COMPARED = 12  # of a group's loudest tracks
 _HEAVY_HZ, _SLOW_RISE = 5.5e-4, 0.25  # of the loudest track around about 1e7 solar masses or more
 _WIDEST_GAP = 2.5  # between neighbouring steady harmonics, as a ratio of frequencies
 _OVERTONE_ERROR = 0.01  # as a share of the ratio 3/2, from the precession and the antenna's modulation
+_OVERTONE_BINS = 0.7  # the least by which two unchanging lines miss that ratio, in the inverse of their duration
 
 
 @dataclass
@@ -269,18 +270,22 @@ def _heavy_merged(groups: list[Group]) -> list[Group]:
     return kept
 
 
-def _is_overtone(tone: Curve, curves: Sequence[Curve]) -> bool:
-    """Whether it is 3/2 of a slow line in the sky, as on a circular orbit. One harmonic may show no modulation."""
-    return tone.frequency_hz < LOWEST_BINARY_HZ and any(
-        abs(tone.frequency_hz / one.frequency_hz / 1.5 - 1) < _OVERTONE_ERROR
-        for one in curves
-        if one.evidence > CERTAIN_EVIDENCE and not one.is_tone and one.frequency_hz > 0 and is_steady(one)
-    )
+def _are_of_circular_orbit(one: Curve, other: Curve) -> bool:
+    """Whether two slow lines are as 2 to 3. Seen from near a pole of the ecliptic, neither may show any modulation.
+
+    An instrument's harmonics have that ratio exactly. Precession and the turning antenna move an orbit's off it.
+    """
+    low_hz, high_hz = sorted([one.middle_hz, other.middle_hz])
+    least_hz = _OVERTONE_BINS / min(one.duration_s, other.duration_s) if one.is_tone and other.is_tone else 0
+    return high_hz < LOWEST_BINARY_HZ and least_hz <= abs(high_hz - 1.5 * low_hz) < _OVERTONE_ERROR * 1.5 * low_hz
 
 
 def group_tracks(curves: Sequence[Curve], points: np.ndarray, duration_s: float) -> list[Group]:
     """`points` are the bank's `plunges`."""
-    of_instrument = [curve for curve in curves if is_sure_tone(curve) and not _is_overtone(curve, curves)]
+    lines = [curve for curve in curves if curve.evidence > CERTAIN_EVIDENCE and is_steady(curve)]
+    of_instrument = [
+        tone for tone in filter(is_sure_tone, curves) if not any(_are_of_circular_orbit(tone, one) for one in lines)
+    ]
     tones = [Group([curve], [None]) for curve in of_instrument]
     curves = [curve for curve in curves if curve not in of_instrument]
     groups = [Group([curve], [plunge_of(curve, points)]) for curve in curves if not is_steady(curve)]

@@ -21,6 +21,7 @@ _LEAST_HARMONIC_SNR, _LEAST_PIECE_SNR = 0.15, 0.03  # as shares of the loudest t
 SOUND_STEPS, _SOUND_EVIDENCE = 12.0, 20.0
 _MOST_EVIDENCE = 1.5  # over SNR²
 _BRIEF_S = 14 * DAY_S
+_LASTING_S = 60 * DAY_S  # two tracks that run side by side for so long need fewer steps
 _COMPARED = 12  # of the loudest tracks
 _RESOLVED_TURNS, _FEWEST_SHARED_STEPS = 1.0, 4.5  # the first is by how much two tracks part in a step
 _LEAST_SEPARATION, _MOST_SEPARATION = 0.1, 1.5  # in the logarithm of their frequencies; the first, over their rise
@@ -72,7 +73,8 @@ def _run_side_by_side(one: Curve, other: Curve) -> bool:
     frequencies_hz = np.array([one.spline(times_s), other.spline(times_s)]).clip(1e-9)
     apart, shares = np.subtract(*frequencies_hz) * steps_s, np.diff(edges_s) / steps_s
     rises = np.log(frequencies_hz[:, -1] / frequencies_hz[:, 0])
-    is_resolved = max(shares @ (apart > _RESOLVED_TURNS), shares @ (apart < -_RESOLVED_TURNS)) >= _FEWEST_SHARED_STEPS
+    fewest = np.clip(_LASTING_S / steps_s.mean(), _FEWEST_BUSY_STEPS, _FEWEST_SHARED_STEPS)
+    is_resolved = max(shares @ (apart > _RESOLVED_TURNS), shares @ (apart < -_RESOLVED_TURNS)) >= fewest
     # A fast chirp is often followed twice, along paths that stray a little from each other. Then one of them is poor.
     least = _LEAST_SEPARATION * rises.max()
     if is_well_followed(one) and is_well_followed(other):

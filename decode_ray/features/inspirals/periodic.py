@@ -15,18 +15,12 @@ _TONE_BINS, _TRACK_BINS, _RISE_BINS, _FEWEST_BINS = 0.4, 1.5, 6.0, 15.0
 _STEP_BINS, _FEWEST_STEP_BINS = 0.3, 4.0  # the same for one step of a track, in the inverse of its length
 
 
-def _middle_hz(curve: Curve) -> float:
-    return float(curve.spline(curve.times_s).mean())
-
-
 def fundamental_hz(curves: Sequence[Curve]) -> float | None:
     """The frequency of which most tones are multiples, if several are and one of them is surely a tone."""
     tones = [curve for curve in curves if curve.is_tone and curve.evidence > CERTAIN_EVIDENCE and is_steady(curve)]
     if len(tones := sorted(tones, key=lambda tone: -tone.snr)[:_MOST_TONES]) < _FEWEST_TONES:
         return None
-    tones_hz, durations_s, are_sure = np.array(
-        [(_middle_hz(one), one.duration_s, is_sure_tone(one)) for one in tones]
-    ).T
+    tones_hz, durations_s, are_sure = np.array([(one.middle_hz, one.duration_s, is_sure_tone(one)) for one in tones]).T
     gaps_hz = np.subtract.outer(tones_hz, tones_hz).ravel()
     gaps_hz = gaps_hz[gaps_hz * durations_s.max() > _FEWEST_BINS]
     # A sure tone, divided by the number of gaps in it, gives the spacing far more exactly than a gap does.
@@ -40,7 +34,7 @@ def fundamental_hz(curves: Sequence[Curve]) -> float | None:
 
 
 def _is_harmonic(track: Curve, fundamental_hz: float) -> bool:
-    spacing, number = fundamental_hz * track.duration_s, _middle_hz(track) / fundamental_hz
+    spacing, number = fundamental_hz * track.duration_s, track.middle_hz / fundamental_hz
     is_level = abs(track.drift_hz_s) * track.duration_s**2 < _RISE_BINS
     return spacing > _FEWEST_BINS and is_level and abs(number - round(number)) * spacing < _TRACK_BINS
 

@@ -22,10 +22,14 @@ def file(features: Features) -> str:
 
 
 def search(
-    white: Array, preprocessing: Preprocessing, lines: Sequence[Line] = (), weight: np.ndarray | None = None
+    white: Array,
+    preprocessing: Preprocessing,
+    lines: Sequence[Line] = (),
+    weight: np.ndarray | None = None,
+    uncut: np.ndarray | None = None,
 ) -> list[Finding]:
     text = dict(preprocessing.files).get(FILE) or file(preprocessing.features)
-    return search_inspirals(white, preprocessing.sampling, text, preprocessing.features.depth, lines, weight)
+    return search_inspirals(white, preprocessing.sampling, text, preprocessing.features.depth, lines, weight, uncut)
 
 
 def shapes(preprocessing: Preprocessing) -> dict[str, tuple[int, int]]:
