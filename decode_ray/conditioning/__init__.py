@@ -50,6 +50,10 @@ class Conditioned:
         spectrum = scipy.fft.rfft(gaps.bridged(flat, self.runs, samples, self.units))
         return np.asarray(scipy.fft.irfft(spectrum * self.gain, samples) * self.weight)
 
+    def mostly_cut(self, times_s: np.ndarray) -> bool:
+        """Whether most of these times lie in glitches, as a train of pulses may."""
+        return bool((np.searchsorted(self.glitches_s.ravel(), times_s) % 2).mean() > 0.5)
+
     @property
     def listed_lines(self) -> list[Line]:
         """The lines to report: those that noise would not have made, or all of them in a record that has many."""

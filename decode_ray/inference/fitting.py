@@ -83,8 +83,14 @@ class Fit:
     is_finished: bool = False
 
     @property
+    def _is_cut_out(self) -> bool:
+        return not self.solutions and all(self.observed.window.mostly_cut(track.edges_s) for track in self.tracks)
+
+    @property
     def fault(self) -> str | None:
         """Why it has not converged."""
+        if self._is_cut_out:
+            return "its tracks lie in bursts that were cut out as glitches"
         if not self.solutions:
             return "no inspiral was found that has its tracks"
         best, *rivals = self.solutions
@@ -189,7 +195,8 @@ class Fit:
         self.posterior = Chain(unwrapped(drawn[:, :-1], self.solutions[0].values), drawn[:, -1], float(effective))
 
     def run(self, runner: Runner = steps.in_turn) -> None:
-        self._search(runner)
+        if not self._is_cut_out:
+            self._search(runner)
         if not self.fault:
             self._sample(runner)
         self.is_finished = True

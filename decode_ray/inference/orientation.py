@@ -9,6 +9,7 @@ import math
 import numpy as np
 import scipy.fft
 
+from decode_ray.errors import SourceError
 from decode_ray.inference import harmonics
 from decode_ray.inference.blocks import Blocks
 from decode_ray.inference.inspiral import Inspiral
@@ -125,6 +126,8 @@ class _Orienter:
         norms = np.sqrt(own + 2 * (mixed * np.exp(4j * _POLARISATIONS)[:, None]).real)
         snrs = abs(overlaps) / norms[..., None, None, None].astype(np.float32)
         best = np.unravel_index(snrs.argmax(), snrs.shape)
+        if not snrs[best] > 0:
+            raise SourceError("the record has no data where this orbit radiates")
         polarisation = _POLARISATIONS[best[0]] + (overlaps[best] < 0) * np.pi / 2
         phases, direction = math.tau * np.array(best[2:]) / _GRID, wave_axes(*place)[2]
         start, box = np.append(self._orbit + self._spread @ change, [0] * 3), ORBIT.joined(PHASES)

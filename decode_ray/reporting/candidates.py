@@ -6,6 +6,7 @@ import numpy as np
 import scipy.fft
 from matplotlib.figure import Figure
 
+from decode_ray.conditioning import Conditioned
 from decode_ray.config.physics import DAY_S, Sampling
 from decode_ray.detection.candidates import Candidate
 from decode_ray.detection.scan import Verdict
@@ -31,6 +32,12 @@ def _row(number: int, candidate: Candidate) -> dict[str, object]:
         if plunge
         else "",
     }
+
+
+def _shown(window: Conditioned, candidate: Candidate) -> np.ndarray:
+    """The whitened record, with its glitches if the loudest track lies in them."""
+    is_cut = window.mostly_cut(candidate.finding.tracks[0].edges_s)
+    return window.uncut if is_cut and window.uncut is not None else window.white
 
 
 def _zoom(panel: Any, white: np.ndarray, candidate: Candidate, cadence_s: float) -> None:
@@ -63,7 +70,7 @@ def _figure(number: int, candidate: Candidate, verdict: Verdict, sampling: Sampl
     tracks.set(title=f"Candidate {number}", xlabel="Days", ylabel="Frequency (mHz)")
     zoom.set_visible(is_held := candidate.start_s == verdict.loudest.start_s)  # over eight years make several windows
     if is_held:
-        _zoom(zoom, verdict.loudest.white, candidate, sampling.cadence_s)
+        _zoom(zoom, _shown(verdict.loudest, candidate), candidate, sampling.cadence_s)
     return figure
 
 

@@ -129,3 +129,12 @@ def test_it_replaces_nothing_but_its_own_results(observed, runs, tmp_path, capfd
         assert main(["estimate", str(file), "--out", str(tmp_path), *flags]) == 2
         assert words in capfd.readouterr().err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_source_whose_pulses_were_cut_out_as_glitches_is_listed_with_that_reason(tmp_path):
+    source = {"mass_msun": 1.1e5, "compact_mass_msun": 8e3, "spin": 0.97, "p0": 14, "e0": 0.79, "y0": 0.7}
+    source |= {"start_years": 0.1, "theta_s": 1, "phi_s": 2, "theta_k": 2, "phi_k": 1}
+    write_observation(Folder.at(tmp_path), "a.h5", decode_ray.observe(source, 100, settings=SETTINGS).record, {})
+    (candidate,) = decode_ray.estimate(tmp_path / "a.h5", tmp_path / "out", **QUICK)["candidates"]
+    assert not candidate["converged"]
+    assert "cut out as glitches" in candidate["reason"]
