@@ -22,7 +22,7 @@ from decode_ray.simulation.noise import Noise
 type Columns = dict[str, Any]
 type Made = tuple[Columns, list[dict[str, Any]]]  # a row, and the sources that were given up on the way to it
 
-_BATCH_SAMPLES, _MOST_BATCH_ROWS = 2**25, 32  # 16 rows of a year at 15 s, which hold up to 0.6 GB of a GPU's memory
+_BATCH_SAMPLES, _MOST_BATCH_ROWS = 2**25, 32  # 16 rows of a year at 15 s
 _FOURIER_PLANS = 32  # two for each rate at which a signal may be sampled
 
 
