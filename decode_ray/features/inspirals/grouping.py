@@ -65,7 +65,7 @@ class Group:
         self.odds += [odds if odds < math.inf else 0.0, *other.odds[1:]]
 
 
-def _log_density(difference: float, scatter: float) -> float:
+def student_log_density(difference: float, scatter: float) -> float:
     """Student's law with three degrees of freedom."""
     return math.log(0.3676 / scatter) - 2 * math.log1p((difference / scatter) ** 2 / 3)
 
@@ -79,10 +79,10 @@ def _likeness(one: Curve, other: Curve, chance_rate: float) -> float | None:
     rates = np.log(ends_hz[:, 1] / ends_hz[:, 0]) / (stop_s - start_s)
     errors = [curve.shape.errors[1] / curve.shape.motion[0] for curve in (one, other)]
     scatter = math.hypot(*errors, _RATE_SCATTER * rates.mean())
-    in_rate = _log_density(rates[0] - rates[1], scatter) + math.log(max(*rates, scatter) / chance_rate)
+    in_rate = student_log_density(rates[0] - rates[1], scatter) + math.log(max(*rates, scatter) / chance_rate)
     return (
         in_rate
-        + _log_density(math.log(ends_hz[0, 0] / ends_hz[1, 0]), _FREQUENCY_SCATTER)
+        + student_log_density(math.log(ends_hz[0, 0] / ends_hz[1, 0]), _FREQUENCY_SCATTER)
         - math.log(_CHANCE_FREQUENCY)
     )
 
@@ -138,7 +138,7 @@ def _odds_by_likeness(group: Group, other: Group) -> float:
     if (first := group.plunge) and (second := other.plunge):
         scatter_s = math.hypot(first.error_s, second.error_s)
         left_s = max(max(first.time_s, second.time_s) - other.curves[0].shape.time_s, scatter_s)
-        odds = _log_density(first.time_s - second.time_s, scatter_s) + math.log(left_s / _CHANCE_PLUNGE)
+        odds = student_log_density(first.time_s - second.time_s, scatter_s) + math.log(left_s / _CHANCE_PLUNGE)
         chance_rate = _CHANCE_RATE_AT_PLUNGE
     elif first and other.curves[0].shape.time_s > first.time_s + 3 * first.error_s:
         return -math.inf

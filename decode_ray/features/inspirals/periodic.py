@@ -8,7 +8,8 @@ from decode_ray.features.inspirals.curves import Curve
 from decode_ray.features.inspirals.kinds import CERTAIN_EVIDENCE, is_steady, is_sure_tone
 
 _FEWEST_TONES, _MOST_TONES = 4, 24  # the latter are the loudest
-_NEARLY_ALL = 0.7
+_NEARLY_AS_MANY = 0.7  # as a share of the most tones that any spacing fits
+_LEAST_POWER_ALONG = 0.7  # the share of a stray path's power that lies along a harmonic
 # In bins, which are the inverse of a track's duration: how far a tone, and any other track, may be from a multiple;
 # how far such a track may rise; and how far apart the multiples must be for that to mean anything.
 _TONE_BINS, _TRACK_BINS, _RISE_BINS, _FEWEST_BINS = 0.4, 1.5, 6.0, 15.0
@@ -29,7 +30,7 @@ def fundamental_hz(curves: Sequence[Curve]) -> float | None:
     are_multiples = abs(tones_hz - np.rint(tones_hz / tried_hz) * tried_hz) * durations_s < _TONE_BINS
     counts = are_multiples.sum(axis=1)
     # A fraction of the true spacing fits a few more by chance, so the widest that fits nearly as many is taken.
-    fitting_hz = tried_hz[counts >= max(_FEWEST_TONES, len(tones) / 2, _NEARLY_ALL * counts.max(initial=0))]
+    fitting_hz = tried_hz[counts >= max(_FEWEST_TONES, len(tones) / 2, _NEARLY_AS_MANY * counts.max(initial=0))]
     return float(fitting_hz.max()) if len(fitting_hz) else None
 
 
@@ -43,7 +44,7 @@ def _has_strayed_onto_one(track: Curve, fundamental_hz: float) -> bool:
     """Such a path has nearly all its power in the steps in which it runs along a harmonic."""
     spacings, numbers = fundamental_hz * np.diff(track.edges_s), track.spline(track.times_s) / fundamental_hz
     is_along = (spacings > _FEWEST_STEP_BINS) & (abs(numbers - np.rint(numbers)) * spacings < _STEP_BINS)
-    return bool(track.powers[is_along].sum() > _NEARLY_ALL * track.powers.clip(0).sum())
+    return bool(track.powers[is_along].sum() > _LEAST_POWER_ALONG * track.powers.clip(0).sum())
 
 
 def are_harmonics(tracks: Sequence[Curve], fundamental_hz: float) -> bool:

@@ -17,6 +17,7 @@ from scipy.signal import find_peaks
 
 from decode_ray.features.inspirals.curves import Curve, smooth_path
 from decode_ray.features.inspirals.exposure import Exposure
+from decode_ray.features.inspirals.grouping import student_log_density
 from decode_ray.features.inspirals.plunges import Plunge
 from decode_ray.features.inspirals.subtraction import Heterodyne
 from decode_ray.simulation.record import CLEAN_BAND
@@ -51,16 +52,21 @@ class Train(NamedTuple):
         return np.asarray(np.diff(self.times_s) / np.diff(self.orbits))
 
     @property
+    def middles_s(self) -> np.ndarray:
+        """The times at which it has those periods."""
+        return (self.times_s[1:] + self.times_s[:-1]) / 2
+
+    @property
     def plunge(self) -> Plunge:
         """Roughly, from the time in which its period would shrink by a factor of e."""
-        middles_s = (self.times_s[1:] + self.times_s[:-1]) / 2 - self.times_s[-1]
-        slope, last_s = np.polyfit(middles_s, self.periods_s, 1)
+        slope, last_s = np.polyfit(self.middles_s - self.times_s[-1], self.periods_s, 1)
         left_s = _TIME_LEFT * max(last_s, self.periods_s[-1]) / abs(slope)
         return Plunge(float(self.times_s[-1] + left_s), float(left_s))
 
     def may_lead_to(self, time_s: float, frequency_hz: float) -> bool:
         """Whether that lies between the first pulse and the latest plunge, at a frequency like the pulses'."""
-        latest_s = self.plunge.time_s + 4 * self.plunge.error_s
+        plunge = self.plunge
+        latest_s = plunge.time_s + 4 * plunge.error_s
         return bool(self.times_s[0] < time_s < latest_s and 1 / _WIDEST < frequency_hz / self.centre_hz < _WIDEST)
 
 
@@ -101,7 +107,7 @@ def _followed(cycles: list[float], first: int) -> tuple[float, list[int], list[i
         for passed, time in enumerate(cycles[last + 1 : last + 4]):
             steps = min(max(round((time - cycles[last]) / period), 1), len(_STEP_CHANCES))
             miss = math.log((time - cycles[last]) / steps / period) - change * (steps + 1) / 2
-            gain = 1 + math.log(0.3676 / scatter) - 2 * math.log1p((miss / scatter) ** 2 / 3)  # Student's law
+            gain = 1 + student_log_density(miss, scatter)
             gain += math.log(_STEP_CHANCES[steps - 1] / (1 + passed))
             options.append((gain, last + 1 + passed, steps, miss))
         gain, pulse, steps, miss = max(options)
@@ -153,7 +159,7 @@ def pulse_trains(white: np.ndarray, cadence_s: float) -> list[Train]:
 
 def harmonics_of(train: Train, white: np.ndarray, cadence_s: float) -> list[Curve]:
     """The loudest multiples of the radial frequency near its band's centre. Precession makes them fractional."""
-    radial = smooth_path((train.times_s[1:] + train.times_s[:-1]) / 2, 1 / train.periods_s)
+    radial = smooth_path(train.middles_s, 1 / train.periods_s)
     exposure, curves = Exposure(white.shape[1]), []
     for multiple in (_OFFSETS + train.centre_hz * np.median(train.periods_s)).clip(1):
         spline = BSpline.construct_fast(radial.t, multiple * radial.c, radial.k)
